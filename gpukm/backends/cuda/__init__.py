@@ -15,6 +15,7 @@ from gpukm.backends.cuda.metrics import CudaPairwise
 from gpukm.backends.cuda.mixture.ops import CudaMixtureOps
 from gpukm.backends.cuda.runtime.device import Device
 from gpukm.backends.cuda.runtime.discovery import find_device, find_devices
+from gpukm.backends.cuda.runtime.variants import prepare_for_fits
 from gpukm.backends.cuda.seeding.ops import CudaSeeding
 from gpukm.backends.cuda.streaming.prefetch import CudaPrefetcher
 from gpukm.backends.cuda.top.search import CudaTopSearch
@@ -33,6 +34,7 @@ class CudaBackend(Backend):
     def block(self, rows: Array, weights: np.ndarray | None = None, offset: int = 0) -> CudaBlock:
         on_device = None if weights is None else self.device.upload(weights)
         block = CudaBlock(self.device, self.device.adopt(rows), on_device, offset)
+        prepare_for_fits(self.device.compiler, block.rows.dtype)
         if isinstance(rows, np.ndarray) or weights is not None:
             with self.device.selected():  # another thread, on another stream, may use it next
                 self.device.stream().synchronize()

@@ -10,6 +10,7 @@ import pytest
 
 from gpukm.backends.base import ROW_TYPES
 from gpukm.backends.cuda.kmeans import tiles
+from gpukm.backends.cuda.runtime import variants as listing
 from gpukm.backends.cuda.runtime.compiler import Compiler
 from gpukm.backends.cuda.runtime.signature import Signature
 from gpukm.backends.cuda.runtime.sources import Variant
@@ -157,6 +158,26 @@ def test_cubins_are_compiled_once(nvrtc, tmp_path, monkeypatch):
     assert path.read_bytes() == Compiler(nvrtc, 90).compile(SMALL)[0]
     monkeypatch.delattr(Compiler, "compile")
     assert Compiler(nvrtc, 90).cubin_path(SMALL) == path
+
+
+def test_kernels_compiled_ahead_are_compiled_once(nvrtc, tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUKM_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(listing, "allowed_cores", lambda: 4)
+    monkeypatch.setattr(listing, "_FOLDERS_OF_A_FIT", ["update"])
+    compiled, compile_one = [], Compiler.compile
+    monkeypatch.setattr(
+        Compiler, "compile", lambda self, each: compiled.append(each) or compile_one(self, each)
+    )
+    compiler, dtype = Compiler(nvrtc, 90), np.dtype(np.float32)
+    listing.prepare_for_fits(compiler, dtype)
+    begun = list(compiler._ahead)
+    paths = [compiler.cubin_path(variant) for variant in reversed(begun)]
+    assert sorted(compiled) == sorted(begun)
+    assert {path.name.split("-")[0] for path in paths} >= {"move_rows", "update_centers"}
+    assert all(path.read_bytes().startswith(b"\x7fELF") for path in paths)
+    later = Compiler(nvrtc, 90)
+    listing.prepare_for_fits(later, dtype)
+    assert not later._ahead
 
 
 def test_the_cache_key_covers_every_input(nvrtc, tmp_path, monkeypatch, alter_source):

@@ -20,6 +20,7 @@ def install(monkeypatch, machine):
         "cubin_path",
         lambda _, variant: build.kernel_library(variant.name, variant.source, variant.options),
     )
+    monkeypatch.setattr(compiler.Compiler, "is_cached", lambda *_: True)
     return machine
 
 

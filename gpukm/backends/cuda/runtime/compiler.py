@@ -3,6 +3,8 @@
 import hashlib
 import os
 import tempfile
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,7 @@ class Compiler:
         self.architecture = architecture
         self.has_mma = architecture >= OLDEST_WITH_MMA
         self.has_wgmma = architecture == WGMMA_ARCHITECTURE
+        self._ahead: dict[Variant, Future[Path]] = {}
 
     def compile(self, variant: Variant, *extra_options: str) -> tuple[bytes, str]:
         """The cubin and the compiler's log."""
@@ -47,14 +50,30 @@ class Compiler:
 
     def cubin_path(self, variant: Variant) -> Path:
         """A file that holds the cubin, compiled now unless it is in the cache."""
+        begun = self._ahead.pop(variant, None)
+        return self._stored(variant) if begun is None or begun.cancel() else begun.result()
+
+    def compile_ahead(self, variants: Iterable[Variant], threads: int) -> None:
+        """Fill the cache in the background. NVRTC runs without the GIL."""
+        pool = ThreadPoolExecutor(threads, "gpukm-nvrtc")
+        self._ahead |= {variant: pool.submit(self._stored, variant) for variant in variants}
+        pool.shutdown(wait=False)
+
+    def is_cached(self, variant: Variant) -> bool:
+        folder = cache_folder()
+        return folder is not None and os.access(folder / self._file_name(variant), os.R_OK)
+
+    def _file_name(self, variant: Variant) -> str:
         inputs = (
             self.nvrtc.getVersion(),
             self._options(variant),
             variant.source,
             sources.headers(variant.source),
         )
-        name = f"{variant.name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.cubin"
-        folder = cache_folder()
+        return f"{variant.name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.cubin"
+
+    def _stored(self, variant: Variant) -> Path:
+        folder, name = cache_folder(), self._file_name(variant)
         if folder is not None and os.access(folder / name, os.R_OK):
             return folder / name
         cubin, _ = self.compile(variant)

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,11 +38,20 @@ class Variant(NamedTuple):
         return [f"-D{key}={value}" for key, value in self.macros]
 
 
+def _root() -> Traversable:
+    checkout = Path(__file__).parents[4] / "kernels"
+    return checkout if (checkout / "include" / "ptx.cuh").is_file() else files("gpukm.kernels")
+
+
+def kernels_in(folder: str) -> list[str]:
+    names = (file.name for file in (_root() / folder).iterdir())
+    return sorted(name.removesuffix(".cu") for name in names if name.endswith(".cu"))
+
+
 @cache
 def texts() -> dict[str, str]:
     """Every kernel and header, by file name."""
-    checkout = Path(__file__).parents[4] / "kernels"
-    root = checkout if (checkout / "include" / "ptx.cuh").is_file() else files("gpukm.kernels")
+    root = _root()
     folders = [folder for folder in root.iterdir() if folder.is_dir()]
     found = [f for folder in folders for f in folder.iterdir() if f.name.endswith((".cu", ".cuh"))]
     by_name = {file.name: file.read_text(encoding="utf-8") for file in found}
@@ -65,7 +75,7 @@ def headers(source: str) -> dict[str, str]:
 @cache
 def constant(name: str) -> int:
     """A size that the kernels define, so that the host keeps no copy of it."""
-    (value,) = re.findall(rf"^constexpr int {name} = (\d+);", "".join(texts().values()), re.M)
+    (value,) = re.findall(rf"\nconstexpr int {name} = (\d+);", "".join(texts().values()))
     return int(value)
 
 

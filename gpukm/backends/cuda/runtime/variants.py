@@ -1,17 +1,23 @@
 """Every form in which the kernels are compiled, for filling the cache ahead of time."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
 from gpukm.backends.cuda.kmeans import fused, small, tiles
 from gpukm.backends.cuda.runtime import sources
-from gpukm.backends.cuda.runtime.compiler import OLDEST_WITH_MMA, WGMMA_ARCHITECTURE
+from gpukm.backends.cuda.runtime.compiler import OLDEST_WITH_MMA, WGMMA_ARCHITECTURE, Compiler
 from gpukm.backends.cuda.runtime.sources import Variant
 from gpukm.backends.interfaces.metrics import COSINE, EUCLIDEAN
+from gpukm.runtime.cores import allowed_cores
 
 # These are compiled for each width of the rows, so only on first use.
 BY_WIDTH = ("whiten", "full_distances")
+# The kernels of a k-means fit, about in the order of their first use.
+_FOLDERS_OF_A_FIT = "rows", "seeding", "tensor", "groups", "update", "summaries"
+# With fewer threads, a short job would wait at its exit for kernels that it never used.
+_FEWEST_THREADS, _MOST_THREADS = 3, 8
 
 
 def _macros(architecture: int) -> dict[str, Sequence[Mapping[str, object]]]:
@@ -53,3 +59,15 @@ def every_variant(architecture: int, row_types: Sequence[np.dtype]) -> list[Vari
         for row_macros in (by_type if _reads_rows(name) else [{}])
         for own in macros.get(name, [{}])
     ]
+
+
+@cache
+def prepare_for_fits(compiler: Compiler, row_type: np.dtype) -> None:
+    """If rows of this type are new to the cache, let the idle cores compile what a fit needs."""
+    threads = min(allowed_cores() - 1, _MOST_THREADS)
+    last = Variant.of("move_rows", **sources.row_macros(row_type))
+    if threads < _FEWEST_THREADS or compiler.is_cached(last):
+        return
+    usual = {each.name: each for each in reversed(every_variant(compiler.architecture, [row_type]))}
+    names = [name for folder in _FOLDERS_OF_A_FIT for name in sources.kernels_in(folder)]
+    compiler.compile_ahead([usual[name] for name in names], threads)
