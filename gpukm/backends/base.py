@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gpukm.backends.interfaces.distance_sums import DistanceSums
     from gpukm.backends.interfaces.metrics import Metric, PairwiseDistance
     from gpukm.backends.interfaces.mixture import Components, MixtureOps
+    from gpukm.backends.interfaces.points import MovingPoints
     from gpukm.backends.interfaces.prefetch import Prefetcher
     from gpukm.backends.interfaces.seeding import SeedingOps
     from gpukm.backends.interfaces.streaming import StreamingPass
@@ -305,11 +306,15 @@ class Backend(ABC):
         """For the steps around a run. `values` is the size of the centers, if that matters."""
 
     @abstractmethod
+    def moving_points(self, points: np.ndarray) -> "MovingPoints":
+        """For moving many points, of shape (m, d), without sending them to the host."""
+
+    @abstractmethod
     def batched(self, block: Block, count: int) -> "BatchedBlock":
         """The block's rows as `count` problems of equal size."""
 
     @abstractmethod
-    def top_search(self, centers: np.ndarray, by_product: bool) -> "TopSearch":
+    def top_search(self, centers: Array, by_product: bool) -> "TopSearch":
         """For finding the best of these centers for the rows of this backend's blocks."""
 
     @abstractmethod

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpukm.backends.base import LARGEST_VALUE, Array, Backend, Ranges, type_name
 from gpukm.backends.interfaces.batched import Statuses
+from gpukm.backends.interfaces.stored import Kept
 from gpukm.backends.numerics import draws, limbs
 from gpukm.backends.numerics.limbs import LimbLayout
 from gpukm.data.dataset import Dataset
@@ -74,11 +75,12 @@ class BatchedDataset:
         taken = self.flat.take((rows + problems[:, None] * self.n_rows).ravel())
         return taken.reshape(*rows.shape, self.width)
 
-    def squared_distances(self, centers: np.ndarray, labels: Array | None = None) -> np.ndarray:
+    def squared_distances(self, centers: Kept, labels: Array | None = None) -> np.ndarray:
         """`BatchedBlock.squared_distances` on the host: (count, n)."""
-        errors = self.block.squared_distances(
-            centers.astype(np.float64, copy=False), labels
-        ).block.rows
+        wide: Any = (
+            centers.astype(np.float64, copy=False) if isinstance(centers, np.ndarray) else centers
+        )
+        errors = self.block.squared_distances(wide, labels).block.rows
         return self.backend.to_host(errors).reshape(self.count, self.n_rows)
 
 
@@ -100,7 +102,7 @@ class BatchedLloydState:
 
     def are_empty(self, problems: np.ndarray) -> np.ndarray:
         """Which clusters hold no weight: (problems, the largest k)."""
-        empty, edges = ~limbs.has_weight(self.state.sums()), self.center_edges
+        empty, edges = self.state.are_empty(), self.center_edges
         if edges is None:
             return empty.reshape(self.data.count, -1)[problems]
         ks = np.diff(edges)[problems, None]
@@ -108,10 +110,11 @@ class BatchedLloydState:
         return empty.take(clusters, mode="clip") & (np.arange(ks.max()) < ks)
 
     def fingerprints(self, problems: np.ndarray) -> list[int]:
-        centers: Any = self.state.centers()
-        if self.center_edges is not None:
-            centers = np.split(centers, self.center_edges[1:-1])
-        return [hash(centers[problem].tobytes()) for problem in problems.tolist()]
+        edges = self.center_edges
+        each = np.split(
+            self.state.fingerprints(), self.data.count if edges is None else edges[1:-1]
+        )
+        return [hash(each[problem].tobytes()) for problem in problems.tolist()]
 
     def iterate(self, at_most: np.ndarray) -> None:
         self.state.iterate(self._status.iterations + at_most)
@@ -126,7 +129,7 @@ class BatchedLloydState:
 
     def farthest(self, count: int, problems: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         data = self.data
-        errors = data.squared_distances(self.state.centers(), self.state.labels)[problems]
+        errors = data.squared_distances(self.state.kept_centers(), self.state.labels)[problems]
         if data.weights is not None:
             errors *= data.weights[problems] > 0
         rows = (-errors).argsort(axis=1, kind="stable")[:, :count]

@@ -50,6 +50,7 @@ class Parts:
         self.is_in_memory = source is None or source.is_in_memory or is_resident
         sole = data.sole_resident
         self._block: Any = sole.resident[0] if sole and len(sole.resident) == 1 else None
+        self.is_on_device = self._block is not None and not data.backend.computes_on_host
 
     def emptied(self, file: PageFile, count: int, buffer_bytes: int) -> "Parts":
         """Room for the same rows in this many parts, for `add` to fill."""
@@ -93,8 +94,7 @@ class Parts:
             each = [self.on_host(*own) for own in wanted]
             return np.concatenate(each) if others else each[0]
         numbers = np.concatenate([self.numbers(*own) for own in wanted])
-        stays = self._block is not None and not self.data.backend.computes_on_host
-        return self._block.gather(numbers) if stays else self.data.take(numbers)
+        return self._block.gather(numbers) if self.is_on_device else self.data.take(numbers)
 
     def source(self, part: int, which: Which) -> RowSource:
         """For more rows than memory holds."""

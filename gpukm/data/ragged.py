@@ -30,17 +30,18 @@ def _far_from(shard: Shard, point: np.ndarray, count: int, key: int) -> reductio
 
 class OneProblem:
     def __init__(self, data: Dataset, k: int) -> None:
-        self.data, self.k = data, k
+        self.data, self.backend, self.k = data, data.backend, k
 
-    def far_rows(self, points: np.ndarray, keys: list[int]) -> list[np.ndarray]:
-        """For each problem, up to k rows that are drawn by weight times distance to its point."""
+    def far_rows(self, points: np.ndarray, keys: list[int]) -> tuple[Array, np.ndarray]:
+        """Up to k rows of each problem, drawn by weight times distance to its point; how many."""
         rankings = self.data.map(_far_from, points, self.k, keys[0])
-        return [self.data.take(reductions.merge_rankings(rankings, self.k)[0])]
+        rows = self.data.take(reductions.merge_rankings(rankings, self.k)[0])
+        return rows, np.array([len(rows)])
 
-    def start(self, centers: np.ndarray, shift_scale: float) -> LloydState:
+    def start(self, centers: Array, shift_scale: float) -> LloydState:
         return start_lloyd(self.data, centers, shift_scale)
 
-    def measure(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def measure(self, centers: Array) -> tuple[np.ndarray, np.ndarray]:
         """For resident rows: the nearest of their own problem's centers, and the distance to it."""
         (block,), to_host = self.data.shards[0].blocks(), self.data.backend.to_host
         labels = block.nearest(centers)
@@ -67,7 +68,7 @@ class RaggedProblems:
         self.flat = flat
         self.block = CudaRaggedBlock(flat, self.row_edges, self.center_edges)
 
-    def errors(self, centers: np.ndarray, labels: Array) -> list[NumpyBlock]:
+    def errors(self, centers: Array, labels: Array) -> list[NumpyBlock]:
         """Each problem's distances to these centers, on the host."""
         errors = self.backend.to_host(self.flat.squared_distances(centers, labels).rows)
         return [
@@ -75,17 +76,18 @@ class RaggedProblems:
             for a, b in pairwise(self.row_edges)
         ]
 
-    def far_rows(self, points: np.ndarray, keys: list[int]) -> list[np.ndarray]:
+    def far_rows(self, points: np.ndarray, keys: list[int]) -> tuple[Array, np.ndarray]:
         owners = np.arange(len(points), dtype=np.int32).repeat(np.diff(self.row_edges))
         errors, ks = self.errors(points, self.backend.from_host(owners)), np.diff(self.center_edges)
         each = zip(errors, ks.tolist(), keys, self.row_edges, strict=False)
         rows = [first + own.top_k(k, key)[0] for own, k, key, first in each]
-        return np.split(self.flat.take(np.concatenate(rows)), np.cumsum([*map(len, rows)])[:-1])
+        counts = np.array([*map(len, rows)])
+        return self.flat.gather(np.concatenate(rows)) if counts.any() else None, counts
 
-    def start(self, centers: np.ndarray, shift_scale: float) -> "RaggedLloydState":
+    def start(self, centers: Array, shift_scale: float) -> "RaggedLloydState":
         return RaggedLloydState(self, centers, shift_scale)
 
-    def measure(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def measure(self, centers: Array) -> tuple[np.ndarray, np.ndarray]:
         labels = self.block.nearest(centers)
         errors = self.backend.to_host(self.flat.squared_distances(centers, labels).rows)[:, 0]
         firsts = self.center_edges[:-1].repeat(np.diff(self.row_edges))
@@ -95,7 +97,7 @@ class RaggedProblems:
 class RaggedLloydState(BatchedLloydState):
     data: Any
 
-    def __init__(self, problems: RaggedProblems, centers: np.ndarray, shift_scale: float) -> None:
+    def __init__(self, problems: RaggedProblems, centers: Array, shift_scale: float) -> None:
         like, self.data, self.center_edges = problems.like, problems, problems.center_edges
         rounded = like.backend.summaries().rounded(centers, like.center_type, spherical=False)
         shift_scales = np.full(len(self.center_edges) - 1, shift_scale)
@@ -108,7 +110,7 @@ class RaggedLloydState(BatchedLloydState):
         super().iterate_after_moving(rows, self.center_edges[problems] + clusters, which)
 
     def farthest(self, count: int, problems: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        errors = self.data.errors(self.state.centers(), self.state.labels)
+        errors = self.data.errors(self.state.kept_centers(), self.state.labels)
         rows, distances = (
             np.zeros((len(problems), count), np.int64),
             np.zeros((len(problems), count)),

@@ -1,19 +1,20 @@
-// errors[row] = distance(rows[row], centers[labels[row]])
+// errors[i] = distance(rows[numbers[i]], centers[labels[i]])
 //
-// A warp takes 32 consecutive rows, one for each lane.
+// A warp takes 32 consecutive pairs, one for each lane.
 #include "exact.cuh"
 
 extern "C" __global__ void __launch_bounds__(128) squared_distances(
-    const Row* __restrict__ rows,        // (n, d)
+    const Row* __restrict__ rows,              // (any, d)
     i64 n, int d,
-    const double* __restrict__ centers,  // (k, d)
-    const int* __restrict__ labels,      // (n,)
-    double* __restrict__ errors          // (n, 1)
+    const i64* __restrict__ OPTIONAL numbers,  // (n,) by default the first rows
+    const double* __restrict__ centers,        // (k, d)
+    const int* __restrict__ labels,            // (n,)
+    double* __restrict__ errors                // (n, 1)
 ) {
     __shared__ PairScratch scratch[4];
-    for (i64 row = grid_thread(); row - lane_number() < n; row += grid_threads()) {
-        const i64 held = min(row, n - 1);
-        const double error = scratch[warp_number()].measure(rows, centers, d, held, labels[held]);
-        if (row < n) errors[row] = error;
+    for (i64 i = grid_thread(); i - lane_number() < n; i += grid_threads()) {
+        const i64 held = min(i, n - 1), row = numbers != nullptr ? numbers[held] : held;
+        const double error = scratch[warp_number()].measure(rows, centers, d, row, labels[held]);
+        if (i < n) errors[i] = error;
     }
 }

@@ -41,6 +41,8 @@ _STEP_TO_A_ROW = 0.5
 _ROWS_FOR_THE_ROOT = 63
 _LEAST_ROOM, _BYTES_BESIDE_A_CENTER = 2**22, 16
 _VALUES_PER_PIECE = 2**21
+# So many that a large parent's pieces run alone, and so on tensor cores.
+_VALUES_PER_PIECE_ON_A_DEVICE = 2**29
 _GROUP_BYTES = {True: 2**30, False: 2**32}  # on the host, and on a device
 
 
@@ -193,21 +195,29 @@ class TreeFit:
         with ExitStack() as stack:
             problems = self._problems(tasks, rows, stack)
             parents = self._above[[task.parent for task in tasks]].astype(np.float64)
-            centers = parents.repeat([task.k for task in tasks], axis=0)
             keys = [(self.key + (self._step << 40) + task.parent) % 2**63 for task in tasks]
-            first = tasks[0].children.start
-            for task, far in zip(tasks, problems.far_rows(parents, keys), strict=True):
-                own = centers[task.children.start - first :][: len(far)]
-                own += _STEP_TO_A_ROW * (far - own)
-            run = problems.start(centers, shift_scale_for(0))
+            far, counts = problems.far_rows(parents, keys)
+            backend, ks = problems.backend, np.array([task.k for task in tasks])
+            starts, toward = backend.moving_points(parents), np.arange(counts.sum())
+            starts.repeat(ks)
+            unmoved = ks - counts  # children of a parent with too few distinct rows
+            which = toward + (unmoved.cumsum() - unmoved).repeat(counts)
+            starts.move(which, far, toward, np.full(len(which), _STEP_TO_A_ROW))
+            run = problems.start(starts.values, shift_scale_for(0))
+            del starts, far
             lloyd(run, self._iterations - 1)
             run.state.update(force=True)  # the last iteration needs no new labels
-            self._level[first : first + len(centers)] = self.data.as_centers(run.state.centers())
+            summaries, dtype = backend.summaries(), self.data.center_type
+            centers = summaries.rounded(run.state.kept_centers(), dtype, self.data.spherical)
+            del run
+            own = slice(tasks[0].children.start, tasks[-1].children.stop)
+            self._level[own] = backend.to_host(summaries.narrowed(centers, dtype))
 
     def _divide(self, shares: np.ndarray, divided: Any) -> tuple[Parts, np.ndarray]:
         """The rows by their nearest child, and each child's number of rows, weight and inertia."""
         data, clusters = self.data, np.zeros((3, len(self._level)))
-        step = min(_VALUES_PER_PIECE // data.width, self.room // (16 * self._row_bytes))
+        most = _VALUES_PER_PIECE_ON_A_DEVICE if self._parts.is_on_device else _VALUES_PER_PIECE
+        step = min(most // data.width, self.room // (16 * self._row_bytes))
         pieces = (
             Task(parent, which, which.stop - which.start, children)
             for parent, n_rows, children in self._families(shares)
@@ -221,7 +231,9 @@ class TreeFit:
                     labels, errors, numbers = labels[kept], errors[kept], numbers[kept]
                     weights, values = weights[kept], None if values is None else values[kept]
                 # These add in the order of the rows, so the size of a piece changes nothing.
-                for sums, terms in zip(clusters, (1.0, weights, weights * errors), strict=True):
+                for sums, terms in zip(
+                    clusters, (np.ones(len(labels)), weights, weights * errors), strict=True
+                ):
                     np.add.at(sums, labels, terms)
                 if divided is not None:
                     divided.add(labels, numbers, values)
@@ -230,7 +242,8 @@ class TreeFit:
     def _measure(self, tasks: Sequence[Task], rows: Array | None) -> tuple[Any, ...]:
         parts = self._parts
         rows = self._rows_of(tasks) if rows is None else rows
-        centers = np.concatenate([self._level[task.children] for task in tasks], dtype=np.float64)
+        centers = np.concatenate([self._level[task.children] for task in tasks])
+        centers = self.data.backend.summaries().rounded(centers, centers.dtype, spherical=False)
         labels, errors = self._resident(tasks, rows).measure(centers)
         firsts = np.repeat([task.children.start for task in tasks], [task.n_rows for task in tasks])
         numbers = np.concatenate([parts.numbers(task.parent, task.which) for task in tasks])

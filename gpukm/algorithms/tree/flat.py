@@ -10,6 +10,7 @@ from gpukm.algorithms.lloyd import shift_scale_for
 from gpukm.algorithms.progress import ChangedInputError, Progress, Snapshot
 from gpukm.algorithms.tree.fit import Fitted, Report, TreeFit, rows_with_weight
 from gpukm.algorithms.tree.merging import merged
+from gpukm.backends.base import Array
 from gpukm.backends.numerics import draws
 from gpukm.data import memory
 from gpukm.data.dataset import Dataset
@@ -39,7 +40,7 @@ def tree_seeding(
     rng: np.random.Generator,
     report: Report | None = None,
     resume: Fitted | None = None,
-) -> np.ndarray:
+) -> Array:
     """The leaves of a tree with more than k, merged down to k.
 
     A tree cuts through clusters at the borders between parents, and merging joins them again.
@@ -52,11 +53,12 @@ def tree_seeding(
     del tree
     if weights is None:
         return leaves if count == k else np.resize(leaves, (k, data.width))
-    leaves = leaves.astype(np.float64)
+    if data.backend.computes_on_host:
+        leaves = leaves.astype(np.float64)  # here, so that the narrow copy is freed
     return merged(data.backend, leaves, weights, k)
 
 
-def paying_shift_scale(data: Dataset, centers: np.ndarray) -> float:
+def paying_shift_scale(data: Dataset, centers: Array) -> float:
     """The shift scale that stops a run from these centers when iterating no longer pays.
 
     Moving a center to its mean lowers its rows' mean error by the square of the shift. A shift well
@@ -109,12 +111,17 @@ class TreeSeededFit(KMeansFit):
                 step = Progress(start, self.n_starts, 0, self.max_iter, snapshot, seeded=share)
                 self.callback(step)
 
-        def seeded() -> np.ndarray:
-            rng = np.random.default_rng([start, self.seed])
-            centers = self.data.as_centers(tree_seeding(self.data, self.k, rng, report, resume))
+        def seeded() -> Array:
+            data, rng = self.data, np.random.default_rng([start, self.seed])
+            summaries, leaves = (
+                data.backend.summaries(),
+                tree_seeding(data, self.k, rng, report, resume),
+            )
+            centers = summaries.rounded(leaves, data.center_type, data.spherical)
+            del leaves
             if self.tol == DEFAULT_TOL:
-                self._shift_scale = paying_shift_scale(self.data, centers)
-            return centers.astype(self.data.center_type)
+                self._shift_scale = paying_shift_scale(data, centers)
+            return summaries.narrowed(centers, data.center_type)
 
         report(0.0, lambda: None)
         return self._iterate(self._start_from(self.data.retry_on_oom(seeded)), start, done=0)

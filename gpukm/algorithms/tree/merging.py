@@ -6,47 +6,40 @@ its parts. So the work outside that search grows about linearly with the centers
 
 import numpy as np
 
-from gpukm.backends.base import Backend
-from gpukm.backends.dispatch import host_beside
+from gpukm.backends.base import Array, Backend
+from gpukm.backends.interfaces.points import MovingPoints
 from gpukm.backends.numerics import draws
-from gpukm.runtime.chunks import slices
 
 NEIGHBORS = 6
 _SEARCH_AGAIN_AT = 0.4  # of the centers at the last search
 _SHARE_PER_ROUND = 0.5  # of the merges that are left; dearer ones wait for the new costs
 _LAST_SHARE = 0.01  # of k: so few merges are not halved again
-_VALUES_AT_ONCE = 2**18
 
 
-def merged(backend: Backend, centers: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
-    """k centers from more. `centers` are float64, and both arrays are overwritten."""
-    is_left = weights > 0
+def merged(backend: Backend, centers: np.ndarray, weights: np.ndarray, k: int) -> Array:
+    """k float64 centers from more. Both arrays may be overwritten."""
+    points, is_left = backend.moving_points(centers), weights > 0
     is_left[np.flatnonzero(~is_left)[: max(0, k - np.count_nonzero(is_left))]] = True
     while np.count_nonzero(is_left) > k:
-        centers, weights = _packed(centers, is_left), weights[is_left]
-        neighbors = _Neighbors(backend, centers, weights)
-        enough = max(k, _SEARCH_AGAIN_AT * len(centers))
+        points.keep(is_left)
+        weights = weights[is_left]
+        neighbors = _Neighbors(points, weights)
+        enough = max(k, _SEARCH_AGAIN_AT * len(weights))
         while (count := int(neighbors.is_left.sum())) > enough and len(neighbors.distances):
             share = max(_SHARE_PER_ROUND * (count - k), _LAST_SHARE * k)
             neighbors.merge_cheapest(min(int(share) + 1, count - k), seed=count)
         is_left = neighbors.is_left
-    return centers[is_left]
-
-
-def _packed(centers: np.ndarray, is_left: np.ndarray) -> np.ndarray:
-    """`centers[is_left]`, in place."""
-    kept = np.flatnonzero(is_left)
-    for part in slices(len(kept), _VALUES_AT_ONCE // centers.shape[1]):
-        centers[part] = centers[kept[part]]
-    return centers[: len(kept)]
+    points.repeat(is_left)  # unlike `keep`, this frees the memory of the others
+    return points.values
 
 
 class _Neighbors:
     """Pairs of centers, (2, m), and their squared distances."""
 
-    def __init__(self, backend: Backend, centers: np.ndarray, weights: np.ndarray) -> None:
-        self._centers, self._weights, self._host = centers, weights, host_beside(backend)
-        count, top = len(centers), min(NEIGHBORS + 1, len(centers))
+    def __init__(self, points: MovingPoints, weights: np.ndarray) -> None:
+        self._points, self._weights = points, weights
+        backend, centers = points.backend, points.values
+        count, top = len(weights), min(NEIGHBORS + 1, len(weights))
         found = backend.top_search(centers, False).best(backend.block(centers), top, centers.dtype)
         assert found is not None
         others, roots = (backend.to_host(each).ravel() for each in found)
@@ -80,19 +73,16 @@ class _Neighbors:
         self._move(movers, targets[movers])
 
     def _move(self, movers: np.ndarray, targets: np.ndarray) -> None:
-        centers, weights = self._centers, self._weights
-        step = _VALUES_AT_ONCE // centers.shape[1]
+        points, weights = self._points, self._weights
         # Each target's first mover, then its second, and so on.
         order = targets.argsort(kind="stable")
         turns = np.empty_like(order)
         turns[order] = np.arange(len(order)) - targets[order].searchsorted(targets[order])
         by_turn = turns.argsort(kind="stable")
         for turn in np.split(by_turn, np.flatnonzero(np.diff(turns[by_turn])) + 1):
-            for part in slices(len(turn), step):
-                light, heavy = movers[turn[part]], targets[turn[part]]
-                weights[heavy] += weights[light]
-                shares = (weights[light] / weights[heavy])[:, None]
-                centers[heavy] += (centers[light] - centers[heavy]) * shares
+            light, heavy = movers[turn], targets[turn]
+            weights[heavy] += weights[light]
+            points.move(heavy, points.values, light, weights[light] / weights[heavy])
         self.is_left[movers] = False
 
         homes, has_moved = np.arange(len(weights)), np.zeros(len(weights), np.bool_)
@@ -102,8 +92,4 @@ class _Neighbors:
             np.array([np.minimum(first, second), np.maximum(first, second)]), self.distances
         )
         stale = np.flatnonzero(has_moved[self._pairs].any(axis=0))
-        for part in slices(len(stale), step):
-            first, second = self._pairs[:, stale[part]]
-            others, labels = centers[second], np.arange(len(first), dtype=np.int32)
-            errors = self._host.block(centers[first]).squared_distances(others, labels)
-            self.distances[stale[part]] = errors.rows[:, 0]
+        self.distances[stale] = points.distances(*self._pairs[:, stale])

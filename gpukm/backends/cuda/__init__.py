@@ -13,6 +13,7 @@ from gpukm.backends.cuda.kmeans.center_state import CudaCenterState
 from gpukm.backends.cuda.kmeans.summaries import CudaSummaries
 from gpukm.backends.cuda.metrics import CudaPairwise
 from gpukm.backends.cuda.mixture.ops import CudaMixtureOps
+from gpukm.backends.cuda.points import CudaPoints
 from gpukm.backends.cuda.runtime.device import Device
 from gpukm.backends.cuda.runtime.discovery import find_device, find_devices
 from gpukm.backends.cuda.runtime.variants import prepare_for_fits
@@ -54,10 +55,13 @@ class CudaBackend(Backend):
     def summaries(self, values: int = 0) -> CudaSummaries:
         return CudaSummaries(self.device)
 
+    def moving_points(self, points: np.ndarray) -> CudaPoints:
+        return CudaPoints(self, points)
+
     def batched(self, block: Block, count: int) -> CudaBatchedBlock:
         return CudaBatchedBlock(self, block, count)
 
-    def top_search(self, centers: np.ndarray, by_product: bool) -> CudaTopSearch:
+    def top_search(self, centers: Array, by_product: bool) -> CudaTopSearch:
         return CudaTopSearch(self.device, centers, by_product)
 
     def pairwise(self, metric: Metric, targets: np.ndarray) -> CudaPairwise:

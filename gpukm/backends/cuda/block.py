@@ -61,15 +61,7 @@ class CudaBlock(DeviceRows, Block):
         return self.assigner(state)
 
     def squared_distances(self, centers: Array, labels: Array) -> "CudaBlock":
-        errors = self.device.empty((self.n, 1), np.float64)
-        self.kernel("squared_distances")(
-            LaunchConfig(threads=self.n),
-            **self.values,
-            centers=self.device.adopt(centers),
-            labels=labels,
-            errors=errors,
-        )
-        return CudaBlock(self.device, errors, self.weights, self.offset)
+        return CudaBlock(self.device, self.errors(centers, labels), self.weights, self.offset)
 
     def sqrt(self, dtype: np.dtype) -> Array:
         roots = self.device.empty(self.n, dtype)

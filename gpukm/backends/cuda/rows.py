@@ -79,6 +79,20 @@ class DeviceRows:
         )
         return taken
 
+    def errors(self, centers: Array, labels: Array, numbers: Array | None = None) -> Array:
+        """The distance of each numbered row, or of every row, to its center: (n, 1)."""
+        n = self.n if numbers is None else numbers.shape[0]
+        errors = self.device.empty((n, 1), np.float64)
+        self.kernel("squared_distances")(
+            LaunchConfig(threads=n),
+            **self.values | {"n": n},
+            numbers=numbers,
+            centers=self.device.adopt(centers),
+            labels=labels,
+            errors=errors,
+        )
+        return errors
+
     @cached_property
     def normalization(self) -> Array:
         """Each problem's values for normalization.cuh. Any finite ones give the same labels."""

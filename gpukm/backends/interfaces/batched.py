@@ -13,7 +13,7 @@ import numpy as np
 
 from gpukm.backends.base import Array, Block, Ranges
 from gpukm.backends.interfaces.stored import Kept
-from gpukm.backends.numerics.limbs import LimbLayout
+from gpukm.backends.numerics.limbs import LimbLayout, has_weight
 
 
 class Statuses(NamedTuple):
@@ -51,6 +51,19 @@ class BatchedRun(ABC):
     @abstractmethod
     def sums(self) -> np.ndarray:
         """The int64 sums, of shape (count * k, limbs, d + 1)."""
+
+    def kept_centers(self) -> Kept:
+        """`centers` until they next move. A GPU keeps them."""
+        return self.centers()
+
+    def are_empty(self) -> np.ndarray:
+        """After `status`: which clusters of all problems hold no weight."""
+        return ~has_weight(self.sums())
+
+    def fingerprints(self) -> np.ndarray:
+        """For each center, values that change when it does: (count * k, any)."""
+        centers = self.centers()
+        return centers.reshape(-1, centers.shape[-1])
 
     def outcome(self) -> tuple[Kept, Kept]:
         """At the end: `centers`, and `sums` with a first axis of problems. A GPU keeps them."""

@@ -9,6 +9,7 @@ from gpukm.backends.base import Backend, Block
 from gpukm.backends.interfaces.distance_sums import DistanceSums
 from gpukm.backends.interfaces.metrics import EUCLIDEAN, Metric, PairwiseDistance
 from gpukm.backends.interfaces.mixture import Components, MixtureOps
+from gpukm.backends.interfaces.points import MovingPoints
 from gpukm.backends.interfaces.prefetch import Prefetcher
 from gpukm.backends.interfaces.streaming import StreamingPass
 from gpukm.backends.interfaces.summaries import Summaries
@@ -53,6 +54,9 @@ class NumpyBackend(Backend):
 
     def summaries(self, values: int = 0) -> Summaries:
         return Summaries()
+
+    def moving_points(self, points: np.ndarray) -> MovingPoints:
+        return MovingPoints(self, points)
 
     def batched(self, block: Block, count: int) -> NumpyBatchedBlock:
         return NumpyBatchedBlock(self, block, count)

@@ -146,7 +146,7 @@ def test_defining_arithmetic_is_neither_fused_nor_flushed(nvrtc, name):
 
 
 def test_a_compile_error_shows_the_log(nvrtc, alter_source):
-    alter_source("take.cu", "source[byte]", "sauce[byte]")
+    alter_source("take.cu", "source[word]", "sauce[word]")
     with pytest.raises(RuntimeError, match=r'(?s)take\.cu.*"sauce" is undefined'):
         Compiler(nvrtc, 90).compile(SMALL)
 

@@ -6,6 +6,7 @@ import pytest
 import gpukm
 from gpukm.algorithms.init.coreset import build_coreset
 from gpukm.algorithms.init.refinement import Search
+from gpukm.algorithms.tree.merging import merged
 from gpukm.backends.cuda.batched import block as batched
 from gpukm.backends.cuda.kmeans import routes, sums, tiles
 from gpukm.backends.cuda.kmeans.tensor import screen_bytes
@@ -118,6 +119,11 @@ def ragged_problems(backend, monkeypatch):
     return gpukm.kmeans_tree(NARROW[:200], [12, 3], random_state=0, backend=backend).centers
 
 
+def merged_leaves(backend, monkeypatch):
+    opened, weights = open_backend(backend), np.arange(120.0) % 7
+    return [opened.to_host(merged(opened, WIDE[:120].astype(np.float64), weights, 20))]
+
+
 def screened_problems(backend, monkeypatch):
     monkeypatch.setattr(batched, "MOST_UNSCREENED_PRODUCTS", 0)
     return lloyd(WIDE.reshape(3, 111, 41), 4, backend)
@@ -158,7 +164,7 @@ STOPS = [
     coreset_and_refinement,
     selection_and_distances, sorted_sums, compact_stream, int8_stream,
     repairs_and_merged_sums,
-    small_problems, screened_problems, ragged_problems,
+    small_problems, screened_problems, ragged_problems, merged_leaves,
     single_columns, metrics, silhouettes, mixtures, best_centers,
 ]  # fmt: skip
 

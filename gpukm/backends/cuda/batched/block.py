@@ -10,6 +10,7 @@ from gpukm.backends.cuda.block import CudaBlock
 from gpukm.backends.cuda.kmeans.center_state import DeviceCenters
 from gpukm.backends.cuda.kmeans.search import CudaAssigner, Search
 from gpukm.backends.cuda.runtime.device import MOST_PROBLEMS, LaunchConfig
+from gpukm.backends.cuda.scans import hash_rows
 from gpukm.backends.cuda.stored import CudaStored
 from gpukm.backends.interfaces.batched import BatchedBlock, BatchedRun, Statuses
 from gpukm.backends.numerics import segments
@@ -152,7 +153,7 @@ class DeviceRun(BatchedRun):
         self._shift_scales = device.upload(shift_scales)
         self._state = device.filled((3, count), np.int64)  # iterations, shifts, empty clusters
         self._limits = device.empty(count, np.int64)
-        self._done = np.zeros(count, np.int64)
+        self._done, self._empty = np.zeros(count, np.int64), 0
         self._convergence, self._update = map(
             device.kernel, ("batched_convergence", "batched_update")
         )
@@ -216,6 +217,7 @@ class DeviceRun(BatchedRun):
     def status(self) -> Statuses:
         self._check_convergence(None)
         self._done, shifts, empty = self._device.download(self._state)
+        self._empty = int(empty.sum())
         return Statuses(self._done, (self._done > 0) & (shifts <= SHIFT_LIMIT), empty)
 
     def centers(self) -> np.ndarray:
@@ -224,10 +226,16 @@ class DeviceRun(BatchedRun):
     def sums(self) -> np.ndarray:
         return self._device.download(self._centers.limb_sums.cells)
 
+    def kept_centers(self) -> CudaStored:
+        return CudaStored(self._device, self._centers.positions.reshape(self._centers_shape))
+
+    def are_empty(self) -> np.ndarray:
+        return self._centers.limb_sums.are_empty(self._empty)
+
+    def fingerprints(self) -> np.ndarray:
+        return hash_rows(self._device, self._centers.positions)[:, None]
+
     def outcome(self) -> tuple[CudaStored, CudaStored]:
-        centers, cells = self._centers.positions, self._centers.limb_sums.cells
-        shape = self._count, self._centers.k
-        return (
-            CudaStored(self._device, centers.reshape(*shape, -1)),
-            CudaStored(self._device, cells.reshape(*shape, *cells.shape[1:])),
-        )
+        cells = self._centers.limb_sums.cells
+        sums = cells.reshape(self._count, self._centers.k, *cells.shape[1:])
+        return self.kept_centers(), CudaStored(self._device, sums)

@@ -33,9 +33,9 @@ class CudaRaggedBlock:
             "tile_count": len(problems),
         }
 
-    def nearest(self, centers: np.ndarray) -> Array:
-        search = _RaggedSearch(self, len(centers), flags=None)
-        search.run(self.block.device.upload(centers), skip=None)
+    def nearest(self, centers: Array) -> Array:
+        search = _RaggedSearch(self, centers.shape[0], flags=None)
+        search.run(self.block.device.adopt(centers), skip=None)
         return search.labels
 
     def assigner(self, centers: DeviceCenters) -> Assigner:

@@ -142,19 +142,7 @@ class CudaCenterState(DeviceCenters, CenterState):
         return int(hash_rows(self.device, self.positions.reshape(1, -1))[0])
 
     def are_empty(self) -> np.ndarray:
-        device, (k, limbs, columns) = self.device, self.limb_sums.cells.shape
-        listed, flags = device.filled(1 + self._empty, np.uint32), np.zeros(k, np.bool_)
-        device.kernel("list_empty")(
-            LaunchConfig(threads=k),
-            sums=self.limb_sums.cells,
-            k=k,
-            d=columns - 1,
-            limbs=limbs,
-            room=self._empty,
-            listed=listed,
-        )
-        flags[device.download(listed)[1:]] = True
-        return flags
+        return self.limb_sums.are_empty(self._empty)
 
     def burst(self, n_rows: int, at_most: int) -> int:
         if work.is_counting():  # which waits for every pass

@@ -33,7 +33,7 @@ class DeviceSums:
     """
 
     def __init__(self, device: Device, k: int, layout: LimbLayout) -> None:
-        self.layout, self._k = layout, k
+        self._device, self.layout, self._k = device, layout, k
         self._problems, d = np.atleast_2d(layout.scales).shape
         self.cells = device.filled((self._problems * k, layout.limbs, d + 1), np.int64)
         self.arguments = {
@@ -90,6 +90,22 @@ class DeviceSums:
             staged_cells=self.staged_bytes // 8,
             skip=skip,
         )
+
+    def are_empty(self, count: int) -> np.ndarray:
+        """Which clusters hold no weight, given how many do not."""
+        device, (k, limbs, columns) = self._device, self.cells.shape
+        listed, flags = device.filled(1 + count, np.uint32), np.zeros(k, np.bool_)
+        device.kernel("list_empty")(
+            LaunchConfig(threads=k),
+            sums=self.cells,
+            k=k,
+            d=columns - 1,
+            limbs=limbs,
+            room=count,
+            listed=listed,
+        )
+        flags[device.download(listed)[1:]] = True
+        return flags
 
     def _rows_per_sort(self, block: DeviceRows) -> int:
         """How many rows to sort by label at a time, or 0 if sorting does not pay."""

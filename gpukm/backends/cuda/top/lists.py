@@ -42,10 +42,10 @@ class Candidates:
 class ExactCenters:
     """Everything here goes by the definition alone."""
 
-    def __init__(self, device: Device, centers: np.ndarray, by_product: bool) -> None:
-        self.device, self.k, self.by_product = device, len(centers), by_product
-        self.doubles = device.upload(centers)
-        singles = as_singles(centers)
+    def __init__(self, device: Device, centers: Array, by_product: bool) -> None:
+        self.device, self.k, self.by_product = device, centers.shape[0], by_product
+        self.doubles = device.adopt(centers)
+        singles = as_singles(centers) if isinstance(centers, np.ndarray) else None
         self.singles = None if singles is None else device.upload(singles)
         with device.selected():  # another thread, on another stream, may use them next
             device.stream().synchronize()

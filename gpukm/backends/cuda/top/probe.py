@@ -37,7 +37,7 @@ def _agrees(like: DeviceRows, d: int, pipeline: tiles.Pipeline) -> bool:
 
     block = DeviceRows(device, device.upload(rows.astype(like.rows.dtype)), None, 0)
     doubles = centers.astype(np.float64)
-    screen = HalfScreen(block, doubles, ExactCenters(device, doubles, by_product=False))
+    screen = HalfScreen(block, ExactCenters(device, doubles, by_product=False))
     for sizes in _PLANS:
         answers = Answers(*(device.filled((_ROWS, _TOP), each) for each in (np.int32, np.float32)))
         left = screen.answer(block, pipeline, sizes, answers, _BUDGET)

@@ -42,11 +42,13 @@ class _Unshifted(DeviceRows):
 class HalfScreen:
     """For rows that are normalized in the same type as those of `like`."""
 
-    def __init__(self, like: DeviceRows, centers: np.ndarray, exact: ExactCenters) -> None:
-        device, k, self._exact = like.device, len(centers), exact
+    def __init__(self, like: DeviceRows, exact: ExactCenters) -> None:
+        device, k, self._exact = like.device, exact.k, exact
         self._kind = _Unshifted if exact.by_product else DeviceRows
         wide = np.finfo(sources.wide_type(like.rows.dtype))
-        sample = centers[:: 1 + k // _SAMPLE_CENTERS].clip(wide.min, wide.max).astype(wide.dtype)
+        numbers = np.arange(0, k, 1 + k // _SAMPLE_CENTERS)
+        sample = DeviceRows(device, exact.doubles, None, 0).take(numbers)
+        sample = sample.clip(wide.min, wide.max).astype(wide.dtype)
         typed = DeviceRows(device, like.rows[:0], None, 0)
         self._normalization = self._kind(device, device.upload(sample), None, 0).normalization
         typed.normalization = self._normalization

@@ -22,7 +22,7 @@ _CENTERS_PER_ANSWER = 4
 
 
 class CudaTopSearch(TopSearch):
-    def __init__(self, device: Device, centers: np.ndarray, by_product: bool) -> None:
+    def __init__(self, device: Device, centers: Array, by_product: bool) -> None:
         super().__init__(centers, by_product)
         self._exact = ExactCenters(device, centers, by_product)
         self._screens: dict[np.dtype, HalfScreen] = {}
@@ -48,5 +48,5 @@ class CudaTopSearch(TopSearch):
             return None
         wide = sources.wide_type(block.rows.dtype)
         if wide not in self._screens:
-            self._screens[wide] = HalfScreen(block, self.centers, self._exact)
+            self._screens[wide] = HalfScreen(block, self._exact)
         return self._screens[wide] if self._screens[wide].is_usable else None
