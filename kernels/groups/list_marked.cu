@@ -2,11 +2,12 @@
 //
 // A block takes a chunk and a group. Groups vary fastest, so that items that are scored at the
 // same time find their rows in the L2 cache. A warp takes a run of the chunk's words, and spells
-// out one word at a time, two bits a lane.
+// out one word at a time, two bits a lane. If words have few bits, each lane spells out its own.
 #include "group_bounds.cuh"
 
 constexpr int LIST_THREADS = 256;
 constexpr int WORDS_PER_LANE = CHUNK_ROWS / 64 / LIST_THREADS;
+constexpr int MOST_BITS_FOR_A_LANE = 20;
 
 extern "C" __global__ void __launch_bounds__(LIST_THREADS) list_marked(
     i64 n, int padded_k, int groups, int group_size,
@@ -64,14 +65,25 @@ extern "C" __global__ void __launch_bounds__(LIST_THREADS) list_marked(
         const int group_tiles = group_size / TILE_CENTERS, first_tile = group * group_tiles;
         const int tiles = min(group_tiles, padded_k / TILE_CENTERS - first_tile);
         for (int i = threadIdx.x; i < item_count; i += LIST_THREADS)
-            items[reserved + i] = {(u32)first_row, min(total - i * TILE_ROWS, TILE_ROWS),
-                                   first_tile, tiles};
+            items[reserved + i] = {(u32)first_row, (i16)min(total - i * TILE_ROWS, TILE_ROWS),
+                                   i + 1 < item_count, first_tile, tiles};
         u16* listed = offsets + reserved * TILE_ROWS;
         // The last item is filled up with a row that exists.
         for (int i = total + threadIdx.x; i < item_count * TILE_ROWS; i += LIST_THREADS)
             listed[i] = 0;
 #pragma unroll
         for (int j = 0; j < WORDS_PER_LANE; ++j) {
+            const int own = __popcll(words[j]);
+            if (__ballot_sync(ALL_LANES, own > MOST_BITS_FOR_A_LANE) == 0) {
+                const int through_own = running_sum(own), offset = 64 * (first + 32 * j + lane);
+                u16* place = listed + next + through_own - own;
+#pragma unroll
+                for (int half = 0; half < 2; ++half)
+                    for (u32 bits = words[j] >> 32 * half; bits != 0; bits &= bits - 1)
+                        *place++ = offset + 32 * half + __ffs(bits) - 1;
+                next += __shfl_sync(ALL_LANES, through_own, 31);
+                continue;
+            }
             for (u32 left = __ballot_sync(ALL_LANES, words[j] != 0); left != 0; left &= left - 1) {
                 const int owner = __ffs(left) - 1, offset = 64 * (first + 32 * j + owner) + lane;
                 const u64 word = __shfl_sync(ALL_LANES, words[j], owner);

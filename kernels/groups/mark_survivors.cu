@@ -38,6 +38,9 @@ extern "C" __global__ void __launch_bounds__(128, 6) mark_survivors(
             reaches[i] = margin.upper(score_at_most(best >> 32), row_roundings[octet.row(i)],
                                       center_roundings[(u32)best]);
         }
-        octet.mark_within(rows, reaches, scored_groups);
+        octet.mark_within(rows, reaches);
+#pragma unroll
+        for (int i = 0; i < 8; ++i)
+            if (rows >> i & 1) octet.mask_of(scored_groups[i]) &= ~(1 << i);
     });
 }

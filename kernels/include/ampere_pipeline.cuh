@@ -12,12 +12,13 @@ struct Pipeline {
     // The next slab to copy.
     u32 number;
     int tile = 0, last_tile = -1, slab = 0;
-    u32 rows[8] = {};
+    u32 first_row = 0;
+    Offsets<8> offsets = {};
     int write_stage = 0, read_stage = 0;
 
     template <class MultiplyAll>
     static DEVICE void run(const TileWork& work, MultiplyAll multiply_all) {
-        Pipeline own = {work, shared_address(dynamic_shared()), blockIdx.x};
+        Pipeline own = {work, shared_address(dynamic_shared()), work.first()};
 #pragma unroll 1
         for (int stage = 0; stage < STAGES - 1; ++stage) own.copy_next();
         multiply_all(own);
@@ -33,14 +34,15 @@ struct Pipeline {
         const int first_line = threadIdx.x / 8 * 8;
         if (tile > last_tile && number < work.count) {
             const Item item = work.item(number);
-            work.rows_at(number, item, first_line, rows);
+            first_row = item.first_row;
+            offsets = work.offsets_at<8>(number, item, first_line);
             tile = item.first_tile;
             last_tile = tile + item.tiles - 1;
-            number += gridDim.x;
+            number = work.after(number);
         }
         if (tile <= last_tile) {
             const u32 target = take(write_stage);
-            work.copy_rows(target, rows, first_line, slab);
+            work.copy_rows(target, first_row, offsets, first_line, slab);
             const u8* source = work.center_slab(tile, slab);
 #pragma unroll
             for (int first = 0; first < SLAB_BYTES; first += 16 * TILE_THREADS)
@@ -53,7 +55,7 @@ struct Pipeline {
 
     // The products for the next tile.
     template <class T>
-    DEVICE void multiply(TileProducts<T>& products, bool, bool) {
+    DEVICE void multiply(TileProducts<T>& products, bool, bool, bool) {
         const int lane = lane_number();
         products = {};
 #pragma unroll 1

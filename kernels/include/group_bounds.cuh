@@ -13,7 +13,7 @@ constexpr u64 NOT_SCORED = ~0ULL;
 DEVICE i64 padded_rows(i64 n) { return divide_up(n, 64) * 64; }
 
 // Bounds are float16, rounded down.
-DEVICE u16 stored_bound(float bound) { return truncated_half(max(bound, 0.0f)); }
+DEVICE u16 stored_bound(float bound) { return truncated_half(bound > 0 ? bound : 0.0f); }
 
 struct alignas(16) EightBounds {
     u32 pairs[4];
@@ -34,13 +34,14 @@ struct Octet {
     DEVICE EightBounds& bounds_of(int group) const { return bounds[group * octets + number]; }
     DEVICE u8& mask_of(int group) const { return masks[group * octets + number]; }
 
+    // Unless they are `wanted`, the bounds are not read, and count as zeros.
     template <class Visit>
-    DEVICE void for_each_group(Visit visit) const {
+    DEVICE void for_each_group(Visit visit, bool wanted = true) const {
         for (int first = 0; first < groups; first += GROUPS_IN_FLIGHT) {
             EightBounds batch[GROUPS_IN_FLIGHT];
 #pragma unroll
             for (int j = 0; j < GROUPS_IN_FLIGHT; ++j)
-                batch[j] = bounds_of(min(first + j, groups - 1));
+                batch[j] = wanted ? bounds_of(min(first + j, groups - 1)) : EightBounds{};
 #pragma unroll
             for (int j = 0; j < GROUPS_IN_FLIGHT; ++j)
                 if (first + j < groups) visit(first + j, batch[j]);
@@ -56,19 +57,21 @@ struct Octet {
         }
     }
 
-    // For each of `rows`, marks the groups that may hold a center within its reach, except one.
-    DEVICE void mark_within(u32 rows, const float (&reaches)[8], const int (&except)[8]) const {
-        if (rows == 0) {
-            for (int group = 0; group < groups; ++group) mask_of(group) = 0;
-            return;
-        }
-        for_each_group([&](int group, const EightBounds& lowers) {
-            u32 marks = 0;
+    // For each of `rows`, marks the groups that may hold a center within its reach.
+    DEVICE void mark_within(u32 rows, const float (&reaches)[8]) const {
+        // Bounds are float16 and not negative, so they sort as their bits do. With a guard bit above
+        // each, one subtraction compares two of them.
+        constexpr u32 GUARDS = 0x80008000u;
+        u32 limits[4];
 #pragma unroll
-            for (int i = 0; i < 8; ++i)
-                marks |= (u32)(lowers.at(i) <= reaches[i] && except[i] != group) << i;
-            mask_of(group) = marks & rows;
-        });
+        for (int i = 0; i < 4; ++i)
+            limits[i] = stored_bound(reaches[2 * i]) | stored_bound(reaches[2 * i + 1]) << 16 | GUARDS;
+        for_each_group([&](int group, const EightBounds& lowers) {
+            u32 spread = 0;
+#pragma unroll
+            for (int i = 0; i < 4; ++i) spread |= (limits[i] - lowers.pairs[i] & GUARDS) >> 15 - 2 * i;
+            mask_of(group) = (spread | spread >> 15) & rows;
+        }, rows != 0);
     }
 };
 

@@ -9,7 +9,8 @@ constexpr int CHUNK_ROWS = 65536;
 // Up to TILE_ROWS rows from `first_row` on, to be scored against consecutive tiles of centers.
 struct alignas(16) Item {
     u32 first_row;
-    int rows, first_tile, tiles;
+    i16 rows, is_followed;  // by an item with the same tiles
+    int first_tile, tiles;
 };
 
 // Counts go on past the list's room. A list that does not fit is not used: its pass is dense.

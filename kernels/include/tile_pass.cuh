@@ -6,6 +6,7 @@
 //     take(products, start_at, tile)
 //     end_group(group)
 //     end()
+// and finish() after its last item.
 #pragma once
 #if STAGES == 0
 #include "hopper_pipeline.cuh"
@@ -16,18 +17,19 @@
 // `starts` are this problem's, by start_place.
 template <class T, class Pass>
 DEVICE void run_pass(const TileWork& work, const T* starts, Pass pass) {
-    if (blockIdx.x >= work.count) return;
+    if (work.first() >= work.count) return;
     Pipeline::run(work, [&](Pipeline& pipeline) {
         const int place = row_of_slot(quad_lane());
         TileProducts<T> products = {};
-        Item next = work.item(blockIdx.x);
-        u32 next_offset = work.offset(blockIdx.x, next, place);
-        for (u32 number = blockIdx.x; number < work.count;) {
-            const Item item = {next.first_row, next.rows, uniform(next.first_tile),
+        Item next = work.item(work.first());
+        u32 next_offset = work.offset(work.first(), next, place);
+        for (u32 number = work.first(); number < work.count;) {
+            const Item item = {next.first_row, next.rows, 0, uniform(next.first_tile),
                                uniform(next.tiles)};
+            const bool shares_tile = uniform(work.shares_tile(number, next));
             pass.begin(item.first_row + next_offset, place < item.rows);
             // Reading the next item now hides the wait for it.
-            if ((number += gridDim.x) < work.count) {
+            if ((number = work.after(number)) < work.count) {
                 next = work.item(number);
                 next_offset = work.offset(number, next, place);
             }
@@ -39,7 +41,7 @@ DEVICE void run_pass(const TileWork& work, const T* starts, Pass pass) {
 #pragma unroll
                 for (int j = 0; j < 8; ++j)
                     own_starts[j] = ((const Pack<T, 4>*)starts)[32 * tile + 8 * quad_lane() + j];
-                pipeline.multiply(products, i == 0, last);
+                pipeline.multiply(products, i == 0, last, shares_tile);
                 pass.take(products, [&](int j) { return own_starts[j / 4].at[j % 4]; }, tile);
                 if (--left > 0 && !last) continue;
                 pass.end_group(group++);
@@ -47,5 +49,6 @@ DEVICE void run_pass(const TileWork& work, const T* starts, Pass pass) {
             }
             pass.end();
         }
+        pass.finish();
     });
 }

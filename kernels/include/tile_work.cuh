@@ -16,11 +16,25 @@ DEVICE int row_of_slot(int slot) {
 // For a value that all lanes share. Knowing that, the compiler keeps it in a uniform register.
 DEVICE int uniform(int value) { return __shfl_sync(ALL_LANES, value, 0); }
 
+// A block takes up to this many consecutive items of a list, since they mostly share their centers.
+constexpr int LONGEST_ITEM_RUN = 4;
+constexpr int FEWEST_RUNS = 6;  // for each block, so that blocks end at about the same time
+
+// A team of 8 threads copies COUNT consecutive lines, and each member knows every eighth offset.
+template <int COUNT>
+struct Offsets {
+    u32 own[COUNT / 8];
+
+    DEVICE u32 row(u32 first_row, int i) const {
+        return __shfl_sync(ALL_LANES, first_row + own[i / 8], i % 8, 8);
+    }
+};
+
 struct TileWork {
     const u8 *rows, *centers;
     const Item* items;
     const u16* offsets;
-    u32 n, count;
+    u32 n, count, run;
     int row_bytes, slabs, all_tiles, group_tiles;
     // Dense items take consecutive rows through so many tiles, a multiple of group_tiles.
     int dense_tiles, dense_parts;
@@ -36,18 +50,32 @@ struct TileWork {
           dense_tiles(dense_centers / TILE_CENTERS),
           dense_parts(divide_up(padded_k, dense_centers)), dense(size[blockIdx.y].items > room) {
         count = dense ? divide_up(n, TILE_ROWS) * dense_parts : (u32)size[blockIdx.y].items;
+        for (run = LONGEST_ITEM_RUN; run > 1 && (dense || count < run * FEWEST_RUNS * gridDim.x);)
+            run /= 2;
         to_own_problem(rows, problem_rows * row_bytes);
         to_own_problem(centers, center_bytes(padded_k, row_bytes));
         to_own_problem(items, room);
         to_own_problem(offsets, (i64)room * TILE_ROWS);
     }
 
+    // The numbers of this block's items.
+    DEVICE u32 first() const { return blockIdx.x * run; }
+    DEVICE bool ends_run(u32 number) const { return (number + 1 & run - 1) == 0; }
+    DEVICE u32 after(u32 number) const {
+        return number + 1 + (ends_run(number) ? (gridDim.x - 1) * run : 0);
+    }
+
     DEVICE Item item(u32 number) const {
         if (!dense) return items[number];
         const u32 first_row = number / dense_parts * TILE_ROWS;
         const int first_tile = number % dense_parts * dense_tiles;
-        return {first_row, (int)min(n - first_row, (u32)TILE_ROWS), first_tile,
+        return {first_row, (i16)min(n - first_row, (u32)TILE_ROWS), 0, first_tile,
                 min(dense_tiles, all_tiles - first_tile)};
+    }
+
+    // Whether the item has one tile, which is also that of the block's next item.
+    DEVICE bool shares_tile(u32 number, const Item& item) const {
+        return item.is_followed && item.tiles == 1 && !ends_run(number);
     }
 
     // From the item's first_row to one of its rows. Places past its end name some row that exists.
@@ -55,14 +83,13 @@ struct TileWork {
         return dense ? min(place, item.rows - 1) : offsets[(u64)number * TILE_ROWS + place];
     }
 
-    // The 8 rows from a multiple of 8 on, read in one instruction.
-    DEVICE void rows_at(u32 number, const Item& item, int first_place, u32* found) const {
-        Pack<u32, 4> pairs = {};
-        if (!dense) pairs = *(const Pack<u32, 4>*)(offsets + (u64)number * TILE_ROWS + first_place);
+    template <int COUNT>
+    DEVICE Offsets<COUNT> offsets_at(u32 number, const Item& item, int first_line) const {
+        Offsets<COUNT> found;
 #pragma unroll
-        for (int i = 0; i < 8; ++i)
-            found[i] = item.first_row + (dense ? (u32)min(first_place + i, item.rows - 1)
-                                               : pairs.at[i / 2] >> 16 * (i % 2) & 0xffff);
+        for (int i = 0; i < COUNT / 8; ++i)
+            found.own[i] = offset(number, item, first_line + 8 * i + threadIdx.x % 8);
+        return found;
     }
 
     // The last slab may be short. Its other bytes are neither copied from the rows nor multiplied.
@@ -74,15 +101,25 @@ struct TileWork {
         return centers + (u64)(u32)(tile * slabs + slab) * SLAB_BYTES;
     }
 
-    // 8 threads share each run of COUNT lines. This thread copies one 16-byte chunk of each line.
+    // Each member of a team copies one 16-byte chunk of each line. The whole warp calls this.
     template <int COUNT>
-    DEVICE void copy_rows(u32 target, const u32 (&numbers)[COUNT], int first_line, int slab) const {
+    DEVICE void copy_rows(u32 target, u32 first_row, const Offsets<COUNT>& lines, int first_line,
+                          int slab) const {
         const u32 byte = threadIdx.x % 8 * 16;
-        if (byte >= (u32)steps(slab) * STEP_BYTES) return;
+        const bool exists = byte < (u32)steps(slab) * STEP_BYTES;
         const u8* source = rows + slab * LINE_BYTES + byte;
+        // Lines are aligned, so the swizzle can be applied to the whole address.
+        const u32 first_chunk = target + first_line * LINE_BYTES + byte;
 #pragma unroll
-        for (int i = 0; i < COUNT; ++i)
-            copy_16_bytes_async(target + first_line * LINE_BYTES + swizzled(i, byte),
-                                source + (u64)numbers[i] * (u32)row_bytes);
+        for (int first = 0; first < COUNT; first += 8) {
+            u32 batch[8];
+#pragma unroll
+            for (int i = 0; i < 8; ++i) batch[i] = lines.row(first_row, first + i);
+#pragma unroll
+            for (int i = 0; i < 8; ++i)
+                if (exists)
+                    copy_16_bytes_async((first_chunk ^ 16 * i) + (first + i) * LINE_BYTES,
+                                        source + (u64)batch[i] * (u32)row_bytes);
+        }
     }
 };

@@ -47,34 +47,39 @@ extern "C" __global__ void __launch_bounds__(128, 6) check_margin(
     const HalfMargin margin(summary[problem].half_residual, half_bytes(d) / 2);
 
     for_each_octet(n, groups, bounds, masks, [&](const Octet& octet) {
-        float reaches[8] = {};
-        u32 ambiguous = 0;
+        // All loads come before the first store, so that they overlap.
+        float reaches[8], lowers[8];
+        u32 positions[8], scored = 0, ambiguous = 0;
+        int found[8];
 #pragma unroll
         for (int i = 0; i < 8; ++i) {
-            const i64 row = octet.row(i);
-            const u64 best = row < n ? bests[row] : NOT_SCORED;
-            if (best == NOT_SCORED) continue;
-            const u32 position = (u32)best;
+            const i64 row = min(octet.row(i), n - 1);
+            const u64 best = octet.row(i) < n ? bests[row] : NOT_SCORED;
+            scored |= (u32)(best != NOT_SCORED) << i;
+            positions[i] = best != NOT_SCORED ? (u32)best : 0;
             const Rounding own = row_roundings[row];
-            const float lower = margin.lower(score_at_least(second_bests[row]), own);
+            lowers[i] = margin.lower(score_at_least(second_bests[row]), own);
             // Should another center win, it is no farther than this one.
-            const float upper =
-                margin.upper(score_at_most(best >> 32), own, center_roundings[position]);
-            uppers[row] = reaches[i] = upper;
-            if (lower > upper) {
-                labels[row] = order != nullptr ? order[position] : position;
+            reaches[i] = margin.upper(score_at_most(best >> 32), own, center_roundings[positions[i]]);
+            found[i] = order != nullptr ? order[min(positions[i], (u32)k - 1)] : positions[i];
+        }
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+            if (!(scored >> i & 1)) continue;
+            const i64 row = octet.row(i);
+            const bool is_proved = lowers[i] > reaches[i];
+            uppers[row] = reaches[i];
+            labels[row] = is_proved ? found[i] : NO_CLUSTER;
+            if (is_proved) {
                 // The bound of a row's own group need not cover its own center.
-                ((Half*)&octet.bounds_of(position / group_size))[i].bits = stored_bound(lower);
-                continue;
-            }
-            labels[row] = NO_CLUSTER;
-            if (upper < FLOAT_INFINITY) {
+                ((Half*)&octet.bounds_of(positions[i] / group_size))[i].bits = stored_bound(lowers[i]);
+            } else if (reaches[i] < FLOAT_INFINITY) {
                 ambiguous |= 1 << i;
                 bests[row] = NOT_SCORED;
             } else {
                 full_scans[atomicAdd(&full_scan_count[problem], 1ULL)] = (u32)row;
             }
         }
-        octet.mark_within(ambiguous, reaches, {-1, -1, -1, -1, -1, -1, -1, -1});
+        octet.mark_within(ambiguous, reaches);
     });
 }

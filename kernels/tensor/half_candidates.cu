@@ -53,6 +53,7 @@ struct CandidatePass {
 
     DEVICE void end_group(int) {}
     DEVICE void end() {}
+    DEVICE void finish() {}
 };
 
 extern "C" __global__ void __launch_bounds__(TILE_THREADS, 1) half_candidates(

@@ -15,6 +15,11 @@ struct RankPass {
     Rounding rounding;
     BestKeys keys;
     int best_tile, group_best;
+    struct {
+        bool real;
+        u32 row, second;
+        u64 best, earlier;
+    } sent;
 
     DEVICE void begin(u32 own_row, bool is_real) {
         row = own_row;
@@ -44,15 +49,22 @@ struct RankPass {
         group_best = NO_KEY;
     }
 
+    // The atomic's answer is used one item later, so that nothing waits for it.
     DEVICE void end() {
-        if (!real) return;
+        finish();
+        sent = {real, row, (u32)max(keys.second, 0)};
         const u32 position = best_tile * TILE_CENTERS + (keys.best & KEY_COLUMN);
-        const u64 best = (u64)max(keys.best, 0) << 32 | position;
-        const u64 earlier = atomicMin(&bests[row], best);
-        // Whichever of two centers loses is a second best, in any order of arrival. A dense pass
-        // may bring the same center again.
-        const u32 loser = (u32)earlier == position ? ~0u : (u32)(max(earlier, best) >> 32);
-        atomicMin(&second_bests[row], min((u32)max(keys.second, 0), loser));
+        sent.best = (u64)max(keys.best, 0) << 32 | position;
+        if (real) sent.earlier = atomicMin(&bests[row], sent.best);
+    }
+
+    // Whichever of two centers loses is a second best, in any order of arrival. A dense pass may
+    // bring the same center again.
+    DEVICE void finish() {
+        if (!sent.real) return;
+        const bool is_repeat = (u32)sent.earlier == (u32)sent.best;
+        const u32 loser = is_repeat ? ~0u : (u32)(max(sent.earlier, sent.best) >> 32);
+        atomicMin(&second_bests[sent.row], min(sent.second, loser));
     }
 };
 

@@ -43,6 +43,7 @@ struct BoundPass {
     }
 
     DEVICE void end() {}
+    DEVICE void finish() {}
 };
 
 extern "C" __global__ void __launch_bounds__(TILE_THREADS, 1) int8_bounds(

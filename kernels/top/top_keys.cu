@@ -51,6 +51,7 @@ struct KeyPass {
 
     DEVICE void end_group(int) {}
     DEVICE void end() {}
+    DEVICE void finish() {}
 };
 
 extern "C" __global__ void __launch_bounds__(TILE_THREADS, 1) top_keys(

@@ -25,12 +25,13 @@ def break_pipeline(emulate, alter_source, monkeypatch):
     ("old", "new", "complaint"),
     [
         # A slab is read before it arrives, or overwritten while it is read.
-        ("centers.await_full();", "", "race with a copy"),
+        ("next_centers.await_full();", "", "race with a copy"),
         ("centers.await_empty();", "", "race|too many arrivals"),
         ("await_products<1>();", "", "race"),
         # Someone waits for what never comes.
         ("if (rows_leave) arrive(used_rows);", "", "deadlock"),
         ("full(), SLAB_BYTES);", "full(), SLAB_BYTES + 16);", "deadlock"),
+        ("warp < 4}", "false}", "deadlock"),
         ("take_registers<216>", "take_registers<224>", "more registers"),
         ("                fence_async_proxy();", "", "without a proxy fence"),
         ("begin_products();", "", "without a fence"),

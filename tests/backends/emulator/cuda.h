@@ -53,8 +53,9 @@ inline unsigned __ballot_sync(unsigned mask, bool vote) {
 }
 
 template <class T>
-inline T __shfl_sync(unsigned mask, T value, int lane) {
+inline T __shfl_sync(unsigned mask, T value, int lane, int width = 32) {
     if (~mask != 0) __builtin_trap();
+    lane = threadIdx.x % 32 / width * width + lane % width;
     if constexpr (sizeof(T) == 4) {
         const unsigned bits = same_bits<unsigned>(value);
         return same_bits<T>(

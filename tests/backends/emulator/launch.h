@@ -51,7 +51,8 @@ const char* read_for_products(unsigned address, int warp);
 // Accesses are ordered by vector clocks. Warps are agents, and so is each mbarrier, for the copies
 // that it counts. A clock has, for each agent, the time before which its accesses are known.
 constexpr int MOST_WARPS = MOST_THREADS / 32, MOST_BARRIERS = 32;
-using Clock = std::array<uint64_t, MOST_WARPS + MOST_BARRIERS>;
+constexpr int LAST_PROXY_FENCE = MOST_WARPS + MOST_BARRIERS;  // a clock's last place
+using Clock = std::array<uint64_t, LAST_PROXY_FENCE + 1>;
 void publish(Clock& clock, int warp);
 void learn(int warp, const Clock& clock);
 

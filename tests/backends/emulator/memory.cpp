@@ -40,7 +40,7 @@ struct Cell {
     }
 };
 Cell cells[(STATIC_BYTES + 128 + DYNAMIC_BYTES) / CELL_BYTES];
-uint64_t now = 1, block_barrier, proxy_fences[MOST_WARPS];
+uint64_t now = 1, block_barrier;
 Clock clocks[MOST_WARPS];
 // Threads within a barrier's agent. The last stands for a copy that has not landed.
 constexpr int BULK_LANE = 0, CP_ASYNC_LANE = 1, IN_FLIGHT = 32 * (MOST_WARPS + MOST_BARRIERS);
@@ -145,7 +145,7 @@ void learn(int warp, const Clock& clock) {
     for (size_t i = 0; i < clock.size(); ++i) clocks[warp][i] = std::max(clocks[warp][i], clock[i]);
 }
 
-void fence_async_proxy() { proxy_fences[thread_index.x / 32] = ++now; }
+void fence_async_proxy() { clocks[thread_index.x / 32][LAST_PROXY_FENCE] = ++now; }
 
 void begin_block() {
     dynamic_start = launch->static_shared.bytes / 128 * 128 + 128;
@@ -180,7 +180,7 @@ const char* read_for_products(unsigned address, int warp) {
     visit_shared(address, CELL_BYTES, reading, 32 * warp);
     const Visit write = cells[address / CELL_BYTES].write;
     const bool by_bulk = write.thread >= MOST_THREADS && write.thread % 32 == BULK_LANE;
-    if (!by_bulk && write.time >= proxy_fences[warp])
+    if (!by_bulk && write.time >= clocks[warp][LAST_PROXY_FENCE])
         fault("wgmma reads shared address %u without a proxy fence", address);
     return pointer;
 }
