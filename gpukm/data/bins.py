@@ -98,7 +98,9 @@ class Bins:
             return
         keys, records = map(np.concatenate, zip(*self._waiting, strict=True))
         self._waiting, self._waiting_bytes = [], 0
-        order = keys.argsort(kind="stable")
+        # NumPy sorts keys of up to 16 bits by radix, in a fraction of the time.
+        narrow = np.result_type(*map(np.min_scalar_type, (keys.min(), keys.max())))
+        order = keys.astype(narrow if narrow.itemsize <= 2 else keys.dtype).argsort(kind="stable")
         for own in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
             key = int(keys[own[0]])
             start, pages = self._counts[key], self._pages[key]

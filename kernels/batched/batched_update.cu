@@ -31,11 +31,9 @@ extern "C" __global__ void __launch_bounds__(256) batched_update(
         const i64 problem = ragged ? problem_of(cluster, center_edges, count) : cluster / k;
         const double* own_scales = ragged ? scales : scales + problem * d;
         if (skip[problem]) continue;
-        u64 movement = 0;
-        for (int column = lane_number(); column < d; column += 32)
-            movement += rule.update(centers[cluster * d + column], sums + cluster * limbs * (d + 1),
-                                    column, own_scales[column], shift_scales[problem]);
-        movement = team_sum<32>(movement);
+        const u64 movement =
+            team_sum<32>(rule.update(centers + cluster * d, sums + cluster * limbs * (d + 1),
+                                     lane_number(), 32, own_scales, shift_scales[problem]));
         if (lane_number() == 0 && movement != 0) atomicAdd((u64*)shifts + problem, movement);
     }
 }

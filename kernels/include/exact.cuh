@@ -51,11 +51,11 @@ struct PairScratch {
     // Each lane names a pair and gets its distance. Half warps read 16 columns of a pair together,
     // and then each lane adds up its own pair in order.
     template <int IN_FLIGHT = 16, class Term = SquaredDifference, class Center>
-    DEVICE double measure(const Row* rows, const Center* centers, int d, i64 row, int center) {
-        if (d <= 8) return exact_distance<Term>(rows + row * d, centers + (i64)center * d, d);
+    DEVICE double measure(const Row* rows, const Center* centers, int d, i64 row, i64 center) {
+        if (d <= 8) return exact_distance<Term>(rows + row * d, centers + center * d, d);
         const int lane = lane_number(), slot = lane % 16, first_pair = lane - slot;
         row_starts[lane] = row * d;
-        center_starts[lane] = (i64)center * d;
+        center_starts[lane] = center * d;
         __syncwarp();
         double total = 0;
         for (int first = 0; first < d; first += 16) {

@@ -17,7 +17,9 @@ DEVICE double quotient(Pair sum, Pair weight) {
     const double first = sum.high / weight.high;
     const Pair product = two_product(first, weight.high);
     const double rest = (((sum.high - product.high) - product.low) + sum.low) - first * weight.low;
-    return first + rest / weight.high;
+    // Dividing zero takes a GPU several times as long.
+    const double correction = (rest != 0 ? rest : 1.0) / weight.high;
+    return first + (rest != 0 ? correction : rest);
 }
 
 // A coordinate's movement, counted as SHIFT_LIMIT in gpukm/backends/base.py describes.
@@ -30,15 +32,20 @@ struct MeanRule {
     int d, bits, limbs, round_to_float;
     i64 shift_limit;
 
-    // Moves one coordinate of a center to its mean, rounded to the centers' type, and counts that.
-    DEVICE u64 update(double& coordinate, const i64* cluster_sums, int column, double scale,
-                      double shift_scale) const {
+    // Moves every `step`-th coordinate of a center, from `first` on, to its mean, rounded to the
+    // centers' type, and counts that.
+    DEVICE u64 update(double* __restrict__ center, const i64* __restrict__ cluster_sums, int first,
+                      int step, const double* __restrict__ scales, double shift_scale) const {
         if (!has_weight(cluster_sums, d, limbs)) return 0;
-        const Pair sum = read_sum(cluster_sums + column, d, bits, limbs);
-        double mean = quotient(sum, read_sum(cluster_sums + d, d, bits, limbs)) / scale;
-        if (round_to_float) mean = (float)mean;
-        const double movement = mean - coordinate;
-        coordinate = mean;
-        return count_shift(movement, shift_scale, shift_limit);
+        const Pair weight = read_sum(cluster_sums + d, d, bits, limbs);
+        u64 counted = 0;
+        for (int column = first; column < d; column += step) {
+            const double former = center[column], scale = scales[column];
+            double mean = quotient(read_sum(cluster_sums + column, d, bits, limbs), weight) / scale;
+            if (round_to_float) mean = (float)mean;
+            center[column] = mean;
+            counted += count_shift(mean - former, shift_scale, shift_limit);
+        }
+        return counted;
     }
 };

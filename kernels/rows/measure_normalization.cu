@@ -12,7 +12,7 @@ constexpr int EDGE_EXPONENT = 5;
 // rows, and clamping a few values only loosens a few bounds.
 constexpr double SHARE_OUTSIDE = 1 - 0.85;
 
-extern "C" __global__ void __launch_bounds__(512) measure_normalization(
+extern "C" __global__ void __launch_bounds__(NORMALIZATION_ROWS) measure_normalization(
     const Row* __restrict__ rows,  // (n, d)
     i64 n, int d,
     int count,                     // of rows to sample
@@ -49,11 +49,17 @@ extern "C" __global__ void __launch_bounds__(512) measure_normalization(
     }
     __syncthreads();
 
-    if (threadIdx.x == 0) {
-        int away = 0;  // rows at the origin say nothing about the scale
-        for (int i = 0; i < count; ++i) away += reaches[i] != 0;
-        const int rank = count - 1 - (int)(SHARE_OUTSIDE * away);
-        double edge = value_of_rank([&](int i) { return reaches[i]; }, count, rank);
+    // A thread ranks a row. As bits, even NaNs are in an order, so exactly one has the wanted rank.
+    const int own = threadIdx.x;
+    double edge = reaches[min(own, count - 1)];
+    int away = 0, rank = 0;  // rows at the origin say nothing about the scale
+#pragma unroll 8
+    for (int i = 0; i < count; ++i) {
+        const i64 other = __double_as_longlong(reaches[i]), bits = __double_as_longlong(edge);
+        away += other != 0;
+        rank += other < bits || (other == bits && i < own);
+    }
+    if (own < count && rank == count - 1 - (int)(SHARE_OUTSIDE * away)) {
         if (!(edge > 0)) edge = 1;
         // Above 2^480 the margins would no longer cover the defining distance's underflow.
         constexpr int LIMIT = sizeof(Wide) == 4 ? 126 : 480;

@@ -13,14 +13,16 @@ DEVICE u64 sort_key(double value) {
 }
 
 extern "C" __global__ void __launch_bounds__(RANGE_THREADS) ranges(
-    const Row* __restrict__ rows,  // (n, d)
-    i64 n, int d, int parts,
-    u64* __restrict__ keys         // (3, d), zero on entry: of -low, high and -finest
+    const Row* __restrict__ rows,  // (problems, n, d)
+    i64 problems, i64 n, int d, int parts,
+    u64* __restrict__ keys         // (3, problems, d), zero on entry: of -low, high and -finest
 ) {
     __shared__ Wide found[3][RANGE_THREADS];
     const int columns = min(d, RANGE_THREADS), band = RANGE_THREADS / columns;
     const int column_tiles = divide_up(d, columns), line = threadIdx.x / columns;
-    for (i64 item = blockIdx.x; item < (i64)column_tiles * parts; item += gridDim.x) {
+    const i64 items = (i64)column_tiles * parts;
+    for (i64 number = blockIdx.x; number < problems * items; number += gridDim.x) {
+        const i64 problem = number / items, item = number % items;
         const int column = item % column_tiles * columns + threadIdx.x % columns;
         const Wide infinity = FLOAT_INFINITY;
         Wide low = infinity, high = -infinity, finest = infinity;
@@ -30,7 +32,7 @@ extern "C" __global__ void __launch_bounds__(RANGE_THREADS) ranges(
                 Row batch[8];
 #pragma unroll
                 for (int i = 0; i < 8; ++i)
-                    batch[i] = rows[min(row + i * step, n - 1) * d + column];
+                    batch[i] = rows[(problem * n + min(row + i * step, n - 1)) * d + column];
 #pragma unroll
                 for (int i = 0; i < 8; ++i) {
                     const Wide value = widen(batch[i]);
@@ -50,7 +52,7 @@ extern "C" __global__ void __launch_bounds__(RANGE_THREADS) ranges(
             Wide highest = -infinity;
             for (int i = 0; i < band; ++i)
                 highest = max(highest, found[kind][i * columns + threadIdx.x]);
-            atomicMax(&keys[(i64)kind * d + column], sort_key(highest));
+            atomicMax(&keys[(kind * problems + problem) * d + column], sort_key(highest));
         }
     }
 }

@@ -1,5 +1,7 @@
-// Moves each center to its mean, and adds up the movement. A thread takes one coordinate.
+// Moves each center to its mean, and adds up the movement. A thread takes a few coordinates.
 #include "means.cuh"
+
+constexpr int UPDATE_COLUMNS = 4;
 
 extern "C" __global__ void __launch_bounds__(256) update_centers(
     const i64* __restrict__ sums,       // (k, limbs, d + 1)
@@ -13,10 +15,11 @@ extern "C" __global__ void __launch_bounds__(256) update_centers(
     if (halted(skip)) return;
     const MeanRule rule = {d, bits, limbs, round_to_float, shift_limit};
     u64 counted = 0;
-    for (i64 cell = grid_thread(); cell < (i64)k * d; cell += grid_threads()) {
-        const int column = cell % d;
-        counted += rule.update(centers[cell], sums + cell / d * limbs * (d + 1), column,
-                               scales[column], shift_scale);
+    const int team = divide_up(d, UPDATE_COLUMNS);
+    for (i64 thread = grid_thread(); thread < (i64)k * team; thread += grid_threads()) {
+        const i64 cluster = thread / team;
+        counted += rule.update(centers + cluster * d, sums + cluster * limbs * (d + 1),
+                               thread - cluster * team, team, scales, shift_scale);
     }
     counted = team_sum<32>(counted);
     if (shift != nullptr && lane_number() == 0 && counted != 0) atomicAdd((u64*)shift, counted);

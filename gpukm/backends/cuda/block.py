@@ -72,7 +72,7 @@ class CudaBlock(DeviceRows, Block):
     def normalized(self, squares: Block, dtype: np.dtype) -> Array:
         quotients = self.device.empty((self.n, self.d), dtype)
         self.kernel("divide_rows", OUTPUT_TYPE=sources.C_TYPES[dtype.name])(
-            LaunchConfig(threads=self.n * self.d),
+            LaunchConfig(threads=self.n * sources.constant("DIVIDING_LANES")),
             **self.values,
             squares=squares.rows,
             quotients=quotients,

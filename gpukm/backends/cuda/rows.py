@@ -15,6 +15,18 @@ _MOST_ROWS = 2**32 - 2**16
 _MOST_COLUMNS = 2**26
 
 
+def take_rows(device: Device, rows: Array, numbers: Array, taken: Array) -> None:
+    count = numbers.shape[0]
+    device.kernel("take")(
+        LaunchConfig(threads=32 * count),
+        rows=rows,
+        row_bytes=taken.nbytes // count,
+        numbers=numbers,
+        count=count,
+        taken=taken,
+    )
+
+
 class DeviceRows:
     """The part of a block that searches and sums build on.
 
@@ -67,16 +79,8 @@ class DeviceRows:
             if rows.min() < 0 or rows.max() >= self.n:
                 raise IndexError(f"row numbers must be from 0 to {self.n - 1}")
             rows = self.device.upload(rows.astype(np.int64, copy=False))
-        count = rows.shape[0]
-        taken = self.device.empty((count, self.d), self.rows.dtype)
-        self.device.kernel("take")(
-            LaunchConfig(threads=32 * count),
-            rows=self.rows,
-            row_bytes=self.d * self.rows.dtype.itemsize,
-            numbers=rows,
-            count=count,
-            taken=taken,
-        )
+        taken = self.device.empty((rows.shape[0], self.d), self.rows.dtype)
+        take_rows(self.device, self.rows, rows, taken)
         return taken
 
     def errors(self, centers: Array, labels: Array, numbers: Array | None = None) -> Array:

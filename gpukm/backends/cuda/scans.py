@@ -1,5 +1,6 @@
 """Kernels that read a device array once, and bring the host a few numbers about it."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -11,15 +12,22 @@ from gpukm.runtime.chunks import divide_up
 
 
 def find_ranges(device: Device, parts: Iterable[Array]) -> Ranges:
-    """Of all these rows together, with one wait."""
+    """Of all these rows together, with one wait. Each part may have a first axis of problems."""
     threads, keys = sources.constant("RANGE_THREADS"), None
     for rows in parts:
-        n, d = rows.shape
-        keys = device.filled((3, d), np.uint64) if keys is None else keys
-        column_tiles, band = divide_up(d, threads), max(1, threads // d)
-        shares = min(divide_up(8 * device.multiprocessors, column_tiles), divide_up(n, 8 * band))
+        *batch, n, d = rows.shape
+        keys = device.filled((3, *batch, d), np.uint64) if keys is None else keys
+        problems, band = math.prod(batch), max(1, threads // d)
+        tiles = problems * divide_up(d, threads)
+        shares = min(divide_up(8 * device.multiprocessors, tiles), divide_up(n, 8 * band))
         device.kernel("ranges", **sources.row_macros(rows.dtype))(
-            LaunchConfig(blocks=column_tiles * shares), rows=rows, n=n, d=d, parts=shares, keys=keys
+            LaunchConfig(blocks=tiles * shares),
+            rows=rows,
+            problems=problems,
+            n=n,
+            d=d,
+            parts=shares,
+            keys=keys,
         )
     found, sign = device.download(keys), np.uint64(2**63)
     values = np.where(found >= sign, found ^ sign, ~found).view(np.float64)

@@ -25,6 +25,7 @@ class ChunkRequest(NamedTuple):
     weights: np.ndarray | None
     offset: int
     rows: np.ndarray | None = None  # the same rows, if they are a slice of `Prefetcher.host_rows`
+    numbers: np.ndarray | None = None  # or which of those they are
 
 
 class Window(Protocol):

@@ -162,8 +162,8 @@ class StreamedShard(Shard):
         if isinstance(rows, slice):
             own = slice(first + rows.start, first + rows.stop)
             return _consecutive(self.source, for_device, own, weights)
-        read = partial(_read, self.source, for_device, first + rows)
-        return ChunkRequest(len(rows), read, weights, first)
+        read = partial(_read, self.source, for_device, numbers := first + rows)
+        return ChunkRequest(len(rows), read, weights, first, numbers=numbers)
 
     def _windows(self, first: int) -> Iterator[tuple[slice, Block]]:
         parts, kept = self._parts(first), self._kept[first // self.window_rows :]

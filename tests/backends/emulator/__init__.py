@@ -5,9 +5,17 @@ It exists to check kernels where there is no GPU. It is no backend, and its timi
 
 import pytest
 
-from gpukm.backends.cuda.runtime import compiler, discovery
+from gpukm.backends.cuda.runtime import compiler, discovery, graphs
 from tests.backends.emulator import build
 from tests.backends.emulator.machine import HOPPER, Machine
+
+
+def _graph_of(machine, steps):
+    stream = machine.cuda.get_current_stream()
+    stream.begin_capture()
+    for step in steps:
+        step()
+    return stream.end_capture().launch
 
 
 def install(monkeypatch, machine):
@@ -21,6 +29,7 @@ def install(monkeypatch, machine):
         lambda _, variant: build.kernel_library(variant.name, variant.source, variant.options),
     )
     monkeypatch.setattr(compiler.Compiler, "is_cached", lambda *_: True)
+    monkeypatch.setattr(graphs, "graph_of", _graph_of)
     return machine
 
 

@@ -100,6 +100,18 @@ class DeviceArray:
             return self.values.copy()
 
 
+class _ArrayMaker(type):
+    def __instancecheck__(cls, value):
+        return isinstance(value, DeviceArray)
+
+    def __call__(cls, shape, dtype, pointer):
+        return pointer.view(dtype).reshape(shape)
+
+
+class ArrayType(metaclass=_ArrayMaker):
+    """`cupy.ndarray`: the type of device arrays, which also makes one from a pointer."""
+
+
 class ForeignArray:
     """Another library's device array, which only DLPack can open."""
 

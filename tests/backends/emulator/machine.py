@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from tests.backends.emulator.arrays import POISON, DeviceArray
+from tests.backends.emulator.arrays import POISON, ArrayType, DeviceArray
 from tests.backends.emulator.kernels import RawKernel
 from tests.backends.emulator.streams import Allocation, PinnedCopy, Stream, StreamFault
 
@@ -55,7 +55,7 @@ class Machine:
     """GPUs of one kind. Any thread may use them; each has its own current device and streams."""
 
     __version__ = "14.0.0"
-    ndarray = DeviceArray
+    ndarray = ArrayType
     current, captured = _of_this_thread("current"), _of_this_thread("captured")
     entered_streams = _of_this_thread("entered_streams")
 
@@ -84,6 +84,7 @@ class Machine:
             getDevice=lambda: self.current,
             getDeviceCount=lambda: count,
             hostRegister=self._register,
+            pointerGetAttributes=lambda address: SimpleNamespace(devicePointer=address),
             hostUnregister=self._unregister,
             memGetInfo=lambda: (card.memory_bytes - self.used[self.current], card.memory_bytes),
         )
@@ -96,6 +97,8 @@ class Machine:
             Device=lambda number: Device(self, number),
             Stream=lambda non_blocking: Stream(self),
             get_current_stream=self._current_stream,
+            UnownedMemory=self._map,
+            MemoryPointer=lambda memory, offset: memory[offset:],
             PinnedMemory=self._pin,
             PinnedMemoryPointer=lambda memory, offset: memory[offset:].data,
             memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
@@ -170,7 +173,7 @@ class Machine:
         return memory
 
     def _register(self, address, size, flags):
-        assert flags == 1, "without cudaHostRegisterPortable, other GPUs see pageable memory"
+        assert flags == 3, "it must be portable for other GPUs, and mapped for kernels"
         with self.lock:
             if self.refuses_to_register:
                 raise CUDARuntimeError(2)
@@ -178,6 +181,16 @@ class Machine:
                 raise CUDARuntimeError(712)
             memory = np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
             self.pinned[address, address + size] = self.registered[address] = memory
+
+    def _map(self, address, size, owner, device):
+        with self.lock:
+            (memory,) = (
+                memory[address - low : address - low + size]
+                for low, memory in self.registered.items()
+                if low <= address <= low + len(memory) - size
+            )
+        allocation = Allocation(self._current_stream(), byte_bounds(memory))
+        return DeviceArray(self, memory, device, allocation)
 
     def _unregister(self, address):
         with self.lock:

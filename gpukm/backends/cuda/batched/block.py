@@ -1,6 +1,5 @@
 """Many problems on the device. Each step of an iteration is one launch for them all."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,13 @@ from gpukm.backends.base import SHIFT_LIMIT, Array, Assigner, Ranges
 from gpukm.backends.cuda.block import CudaBlock
 from gpukm.backends.cuda.kmeans.center_state import DeviceCenters
 from gpukm.backends.cuda.kmeans.search import CudaAssigner, Search
-from gpukm.backends.cuda.runtime.device import MOST_PROBLEMS, LaunchConfig
-from gpukm.backends.cuda.scans import hash_rows
+from gpukm.backends.cuda.runtime.device import MOST_PROBLEMS, LaunchConfig, Replay
+from gpukm.backends.cuda.scans import find_ranges, hash_rows
 from gpukm.backends.cuda.stored import CudaStored
 from gpukm.backends.interfaces.batched import BatchedBlock, BatchedRun, Statuses
 from gpukm.backends.numerics import segments
 from gpukm.backends.numerics.limbs import LimbLayout
 from gpukm.runtime import work
-from gpukm.runtime.chunks import divide_up
 from gpukm.runtime.first_use import cached_property
 
 # Above this many products in a pass, a problem fills blocks of its own and repays a screen.
@@ -55,14 +53,7 @@ class CudaBatchedBlock(BatchedBlock):
         return search.labels
 
     def ranges(self) -> Ranges:
-        device, columns = self.block.device, self.count * self.d
-        parts = min(divide_up(self.n, 16), divide_up(1024 * device.multiprocessors, columns))
-        extremes = device.empty((3, self.count, parts, self.d), np.float64)
-        self.block.kernel("batched_ranges")(
-            LaunchConfig(threads=columns * parts), **self.values, parts=parts, extremes=extremes
-        )
-        low, high, finest = device.download(extremes)
-        return Ranges(low.min(axis=1), high.max(axis=1), finest.min(axis=1))
+        return find_ranges(self.block.device, [self.block.rows.reshape(self.count, self.n, self.d)])
 
     def squared_distances(self, centers: np.ndarray, labels: Array | None) -> "CudaBatchedBlock":
         block, device = self.block, self.block.device
@@ -157,7 +148,7 @@ class DeviceRun(BatchedRun):
         self._convergence, self._update = map(
             device.kernel, ("batched_convergence", "batched_update")
         )
-        self._replay: Callable[[], None] | None = None
+        self._replay: Replay | None = None
         self._assigner = batch.assigner(self._centers)
         self._assigner.reassign()
         self.labels = self._assigner.labels()
@@ -207,8 +198,7 @@ class DeviceRun(BatchedRun):
             self._iteration(force)
             return
         self._replay = self._replay or self._device.record(self._iteration)
-        for _ in range(min(_BURST, int((limits - self._done).max()))):
-            self._replay()
+        self._replay(max(0, min(_BURST, int((limits - self._done).max()))))
 
     def relabel(self, labels: np.ndarray) -> None:
         (rows,) = np.nonzero(labels != self._device.download(self.labels))

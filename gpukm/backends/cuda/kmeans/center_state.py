@@ -9,15 +9,17 @@ import numpy as np
 
 from gpukm.backends.base import SHIFT_LIMIT, Array, CenterState, Status
 from gpukm.backends.cuda.kmeans.sums import DeviceSums
-from gpukm.backends.cuda.runtime.device import Device, LaunchConfig
+from gpukm.backends.cuda.runtime import sources
+from gpukm.backends.cuda.runtime.device import Device, LaunchConfig, Replay
 from gpukm.backends.cuda.scans import hash_rows
 from gpukm.backends.cuda.stored import CudaStored, scale_to_sphere
 from gpukm.backends.numerics.limbs import LimbLayout
 from gpukm.runtime import work
+from gpukm.runtime.chunks import divide_up
 
 # A burst of iterations between two looks from the host covers about this many multiplications, so
 # that progress and Ctrl-C stay prompt, and few iterations are queued in vain.
-_BURST_WORK = 2**42
+_BURST_WORK = 2**45
 _SHORTEST_BURST = 2
 _LONGEST_BURST = 16
 
@@ -55,7 +57,7 @@ class CudaCenterState(DeviceCenters, CenterState):
         self._check_convergence = device.kernel("check_convergence")
         self._update_centers = device.kernel("update_centers")
         # A replay holds the bounds, which must go as soon as their owner drops the iteration.
-        self._replays = WeakKeyDictionary[Callable[[], None], Callable[[], None]]()
+        self._replays = WeakKeyDictionary[Callable[[], None], Replay]()
         self._kept = centers if isinstance(centers, CudaStored) else None  # while they are these
         self._means: Array | None = None  # before they are scaled to unit length
         self._has_updated, self._empty = False, 0
@@ -92,7 +94,9 @@ class CudaCenterState(DeviceCenters, CenterState):
         counting = {"shift_scale": self._shift_scale, "shift": self._state[1:2], "skip": self._skip}
         means = self._means
         self._update_centers(
-            LaunchConfig(threads=k * d, per_multiprocessor=8),
+            LaunchConfig(
+                threads=k * divide_up(d, sources.constant("UPDATE_COLUMNS")), per_multiprocessor=8
+            ),
             **self.limb_sums.arguments,
             k=k,
             d=d,
@@ -160,5 +164,4 @@ class CudaCenterState(DeviceCenters, CenterState):
                 replay = self._replays[iteration] = self.device.record(iteration)
         finally:
             self.skip = None
-        for _ in range(self.burst(self.tracked_rows, at_most)):
-            replay()
+        replay(self.burst(self.tracked_rows, at_most))

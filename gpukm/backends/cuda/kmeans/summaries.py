@@ -16,6 +16,7 @@ from gpukm.backends.interfaces.stored import Kept
 from gpukm.backends.interfaces.summaries import Between, Summaries, Take
 from gpukm.backends.numerics.limbs import LimbLayout
 from gpukm.backends.numerics.samples import SPREAD_CLIP
+from gpukm.runtime.chunks import divide_up
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -140,7 +141,10 @@ class CudaSummaries(Summaries):
         }
         common, gains = (device.empty(s, np.float64) for s in ((problems, d), (2 * problems, k)))
         device.kernel("mean_offsets")(LaunchConfig(threads=problems * k * d), **named | means)
-        device.kernel("common_mean")(LaunchConfig(threads=problems * d), **means, common=common)
+        totals = device.empty(problems, np.float64)
+        self._sum_lines(means["weights"].reshape(problems, k), totals)
+        grid = LaunchConfig(blocks=problems * divide_up(d, sources.constant("MEAN_COLUMNS")))
+        device.kernel("common_mean")(grid, **means, totals=totals, common=common)
         device.kernel("cluster_gains")(
             LaunchConfig(threads=problems * k), **means, common=common, gains=gains
         )

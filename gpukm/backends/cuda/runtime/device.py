@@ -15,7 +15,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukm.backends.base import ROW_TYPES, Array, DeviceMemoryError, is_on_device, type_name
+from gpukm.backends.cuda.runtime import graphs
 from gpukm.backends.cuda.runtime.compiler import Compiler
+from gpukm.backends.cuda.runtime.graphs import Fill, Launch
 from gpukm.backends.cuda.runtime.signature import Signature
 from gpukm.backends.cuda.runtime.sources import Variant
 from gpukm.backends.interfaces.stored import StoredArray
@@ -26,6 +28,8 @@ _SHARED_SLACK = 1024
 _OUT_OF_MEMORY = 2
 # The limit of a grid's second axis.
 MOST_PROBLEMS = 65535
+# Building a graph takes as long as a few replays without one.
+_FEWEST_REPLAYS_FOR_A_GRAPH, _FEWEST_NODES = 8, 2
 
 
 class LaunchConfig(NamedTuple):
@@ -113,7 +117,7 @@ class Device:
         return array
 
     def fill(self, array: Array, byte: int = 0) -> None:
-        self.queue(partial(_fill, array, byte))
+        self.queue(Fill(array, byte))
 
     def upload(self, values: np.ndarray) -> Array:
         assert self._recording.steps is None, "a replay would leave this copy out"
@@ -138,6 +142,14 @@ class Device:
         with self.selected():
             memory = cuda.PinnedMemoryPointer(cuda.PinnedMemory(size), 0)
         return np.frombuffer(memory, np.uint8, size).view(dtype).reshape(shape)
+
+    def mapped(self, values: np.ndarray) -> Array:
+        """The bytes of C-ordered host memory that is locked and mapped, for kernels to read."""
+        cuda, size = self.cupy.cuda, values.nbytes
+        with self.selected():
+            address = cuda.runtime.pointerGetAttributes(values.ctypes.data).devicePointer
+            memory = cuda.UnownedMemory(address, size, values, self.number)
+            return self.cupy.ndarray((size,), np.uint8, cuda.MemoryPointer(memory, 0))
 
     def download(self, array: Array) -> np.ndarray:
         """Wait for queued work, and copy the array to the host, from whichever GPU holds it."""
@@ -196,28 +208,35 @@ class Device:
         with self.selected():
             step()
 
-    def record(self, work: Callable[[], None]) -> Callable[[], None]:
-        """Note the launches, fills and copies of `work`, without running them. Returns a replay.
-
-        A CUDA graph would replay faster. But it holds addresses, so each run would need a new one,
-        and most runs are too short to repay that.
-        """
+    def record(self, work: Callable[[], None]) -> "Replay":
+        """Note the launches, fills and copies of `work`, without running them."""
         self._recording.steps = steps = list[Callable[[], None]]()
         try:
             work()
         finally:
             self._recording.steps = None
+        return Replay(self, steps)
 
-        def replay() -> None:
-            with self.selected():
+
+class Replay:
+    def __init__(self, device: Device, steps: list[Any]) -> None:
+        self._device, self._steps, self._count = device, steps, 0
+        self._graph: Callable[[], None] | None = None
+
+    def __call__(self, times: int = 1) -> None:
+        self._count += times
+        steps = self._steps
+        wants_graph = self._count >= _FEWEST_REPLAYS_FOR_A_GRAPH and len(steps) >= _FEWEST_NODES
+        with self._device.selected():
+            for _ in range(times):
+                if self._graph is not None:
+                    self._graph()
+                    continue
                 for step in steps:
                     step()
-
-        return replay
-
-
-def _fill(array: Array, byte: int) -> None:
-    array.data.memset_async(byte, array.nbytes)
+                # The device works on those steps meanwhile.
+                if wants_graph and all(isinstance(step, Launch | Fill) for step in steps):
+                    self._graph = graphs.graph_of(self._device.cupy, steps)
 
 
 def _copy(target: Array, array: Array) -> None:
@@ -247,5 +266,4 @@ class Kernel:
                 most = device.shared_per_block - self.static_bytes
                 self._raw.max_dynamic_shared_size_bytes = most
             self._opted_in = True
-        sizes = (blocks, problems), (threads,)
-        device.queue(partial(self._raw, *sizes, arguments, shared_mem=shared_bytes))
+        device.queue(Launch(self._raw, (blocks, problems), threads, arguments, shared_bytes))

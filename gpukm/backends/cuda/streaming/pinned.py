@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from gpukm.backends.base import Array
+from gpukm.backends.cuda.rows import take_rows
 from gpukm.backends.cuda.runtime.device import Device
 
-_FOR_ALL_GPUS = 1  # cudaHostRegisterPortable
+_FOR_ALL_GPUS, _FOR_KERNELS = 1, 2  # cudaHostRegisterPortable and cudaHostRegisterMapped
 
 
 class Pinned:
@@ -26,6 +27,14 @@ class Pinned:
     def send(self, device: Device, part: np.ndarray, target: Array) -> None:
         """Queue a copy of consecutive `values` on the selected device's current stream."""
         target.data.copy_from_host_async(part.ctypes.data, target.nbytes)
+        self._note_use(device)
+
+    def gather(self, device: Device, rows: np.ndarray, numbers: Array, target: Array) -> None:
+        """The same for these of some `rows`, which a kernel reads where they are."""
+        take_rows(device, device.mapped(rows), numbers, target)
+        self._note_use(device)
+
+    def _note_use(self, device: Device) -> None:
         stream = device.stream()
         self._sent[device.number, id(stream)] = stream.record(), stream
 
@@ -74,7 +83,7 @@ def pinned_in_place(device: Device, rows: np.ndarray) -> Pinned | None:
     with _pinning, device.selected():
         if (pinned := _in_place.get(span)) is None:
             try:
-                runtime.hostRegister(*span, _FOR_ALL_GPUS)
+                runtime.hostRegister(*span, _FOR_ALL_GPUS | _FOR_KERNELS)
             except runtime.CUDARuntimeError:
                 return None
             pinned = _in_place[span] = Pinned(whole, unlock)

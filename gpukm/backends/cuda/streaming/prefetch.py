@@ -43,12 +43,14 @@ class _DeviceWindow:
     """Two events order the streams: kernels wait for `_filled`, and the next copy for `_left`."""
 
     pinned: Pinned | None = None  # the rows that loads may come from
+    host_rows: Any = None
 
     def __init__(self, device: Device, shape: tuple[int, int], dtype: np.dtype) -> None:
         self._device = device
         self._rows, self._weights = device.empty(shape, dtype), device.empty(shape[0], np.float64)
         self._row_sender = _Sender(device, shape, dtype)
         self._weight_sender = _Sender(device, shape[:1], self._weights.dtype)
+        self._number_sender = _Sender(device, shape[:1], np.dtype(np.int64))
         self.copies = device.new_stream()
         with device.selected():
             # The pool may have taken this memory from kernels that are still queued.
@@ -57,7 +59,13 @@ class _DeviceWindow:
     def fill(self, load: ChunkRequest) -> None:
         with self._device.selected(), self.copies:
             self.copies.wait_event(self._left)
-            self._row_sender.send(load, self.pinned, self._rows[: load.n_rows])
+            rows = self._rows[: load.n_rows]
+            if load.numbers is None or self.pinned is None:
+                self._row_sender.send(load, self.pinned, rows)
+            else:  # the host would gather them at a fraction of the link's rate
+                numbers = self._weights[: load.n_rows].view(np.int64)  # free until those come
+                self._number_sender.stage(partial(np.copyto, src=load.numbers), numbers)
+                self.pinned.gather(self._device, self.host_rows, numbers, rows)
             if load.weights is not None:
                 read_into = partial(np.copyto, src=load.weights)
                 self._weight_sender.stage(read_into, self._weights[: load.n_rows])
@@ -93,7 +101,7 @@ class CudaPrefetcher(Prefetcher):
         device, windows, self._idle = self._device, self._idle, []
         windows = windows or [_DeviceWindow(device, self.shape, self.dtype) for _ in range(2)]
         for window in windows:
-            window.pinned = self._pinned
+            window.pinned, window.host_rows = self._pinned, self.host_rows
         try:
             yield windows
         finally:
