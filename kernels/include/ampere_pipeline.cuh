@@ -12,8 +12,7 @@ struct Pipeline {
     // The next slab to copy.
     u32 number;
     int tile = 0, last_tile = -1, slab = 0;
-    u32 first_row = 0;
-    Offsets<8> offsets = {};
+    Offsets<8> rows = {};  // from row 0
     int write_stage = 0, read_stage = 0;
 
     template <class MultiplyAll>
@@ -34,15 +33,15 @@ struct Pipeline {
         const int first_line = threadIdx.x / 8 * 8;
         if (tile > last_tile && number < work.count) {
             const Item item = work.item(number);
-            first_row = item.first_row;
-            offsets = work.offsets_at<8>(number, item, first_line);
+            rows = work.offsets_at<8>(number, item, first_line);
+            rows.own[0] += item.first_row;
             tile = item.first_tile;
             last_tile = tile + item.tiles - 1;
             number = work.after(number);
         }
         if (tile <= last_tile) {
             const u32 target = take(write_stage);
-            work.copy_rows(target, first_row, offsets, first_line, slab);
+            work.copy_rows(target, 0, rows, first_line, slab);
             const u8* source = work.center_slab(tile, slab);
 #pragma unroll
             for (int first = 0; first < SLAB_BYTES; first += 16 * TILE_THREADS)

@@ -50,8 +50,8 @@ struct TileWork {
           dense_tiles(dense_centers / TILE_CENTERS),
           dense_parts(divide_up(padded_k, dense_centers)), dense(size[blockIdx.y].items > room) {
         count = dense ? divide_up(n, TILE_ROWS) * dense_parts : (u32)size[blockIdx.y].items;
-        for (run = LONGEST_ITEM_RUN; run > 1 && (dense || count < run * FEWEST_RUNS * gridDim.x);)
-            run /= 2;
+        run = STAGES == 0 && !dense ? LONGEST_ITEM_RUN : 1;  // only wgmma's pipeline keeps centers
+        while (run > 1 && count < run * FEWEST_RUNS * gridDim.x) run /= 2;
         to_own_problem(rows, problem_rows * row_bytes);
         to_own_problem(centers, center_bytes(padded_k, row_bytes));
         to_own_problem(items, room);

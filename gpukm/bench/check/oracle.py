@@ -24,9 +24,16 @@ def distances(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Each vector at length 1, or zero. Among these, the nearest has the greatest cosine."""
-    exact = np.array(vectors, np.float64)
-    lengths = np.sqrt(np.einsum("...j,...j", exact, exact))[..., None]
-    return np.divide(exact, lengths, out=exact, where=lengths > 0)
+    given = np.reshape(vectors, (-1, np.shape(vectors)[-1]))
+    exact = np.empty(given.shape)
+
+    def scale(part: slice) -> None:
+        exact[part] = given[part]
+        lengths = np.sqrt(np.einsum("ij,ij->i", exact[part], exact[part]))[:, None]
+        np.divide(exact[part], lengths, out=exact[part], where=lengths > 0)
+
+    map_blocks(scale, *given.shape)
+    return exact.reshape(np.shape(vectors))
 
 
 def nearest(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from gpukm.data.shards.base import Shard, are_same
 from gpukm.data.shards.streamed import StreamedShard
 
 _HOST_WINDOW_VALUES = 2**21  # so that a window stays in the processor's last cache
+_WINDOW_BYTES_WITHOUT_UPLOADS = 2**29  # each window prepares the centers again
 _BYTES_BESIDE_A_ROW = 64
 _ROWS_PER_CENTER = 8  # in a window, so that preparing the centers for each costs little
 
@@ -38,6 +39,8 @@ class DirectionShard(StreamedShard):
         self._has_copy = copy is not None
         self._device_rows = rows if is_on_device(rows) else copy
         source = rows if isinstance(rows, RowSource) else SlicedSource(rows, rows.dtype)
+        if is_on_device(rows):
+            self._device_window_bytes = _WINDOW_BYTES_WITHOUT_UPLOADS
         super().__init__(backend, source, span, weights, budget, host_budget)
         # A window is held twice: as it was given, and in float64.
         width, item_size = source.shape[1], source.dtype.itemsize

@@ -18,7 +18,6 @@ from gpukm.data.shards.spill import make_column
 from gpukm.runtime.pools import borrowed_pool
 
 _WINDOW_BYTES = 32 * 2**20
-_DEVICE_WINDOW_BYTES = 128 * 2**20  # a tile for every multiprocessor, even of wide rows
 _WINDOW_SHARE = 12  # of the budget, for each of the two windows
 _BYTES_BESIDE_A_ROW = 32  # its labels, old and new, its error and its weight
 _BYTES_IN_COLUMNS = 12  # a label and an error
@@ -92,6 +91,8 @@ class StreamedShard(Shard):
     default is as large.
     """
 
+    _device_window_bytes = 128 * 2**20  # a tile for every multiprocessor, even of wide rows
+
     def __init__(
         self,
         backend: Backend,
@@ -106,7 +107,7 @@ class StreamedShard(Shard):
         self.keeps_centers = not on_host
         if on_host or host_budget is None:
             host_budget = budget
-        largest = _WINDOW_BYTES if on_host else _DEVICE_WINDOW_BYTES
+        largest = _WINDOW_BYTES if on_host else self._device_window_bytes
         self._size_windows(min(largest, min(budget, host_budget) // _WINDOW_SHARE))
         host_budget -= 2 * self._window_bytes
         self._labels, used = make_column(len(span), np.int32, host_budget // 4)

@@ -40,3 +40,9 @@ def alter_source(monkeypatch):
 def cupy():
     """The real CuPy, which imports and compiles without a driver."""
     return pytest.importorskip("cupy")
+
+
+@pytest.fixture(autouse=True)
+def bounds_at_any_size(monkeypatch):
+    """The tests of other folders cover small problems without bounds."""
+    monkeypatch.setattr("gpukm.backends.cuda.kmeans.routes.FEWEST_PRODUCTS_FOR_BOUNDS", 0)

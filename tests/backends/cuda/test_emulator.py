@@ -107,6 +107,25 @@ def test_a_recording_refuses_what_a_replay_would_leave_out(device):
             device.record(work)
 
 
+@pytest.mark.parametrize("size", [3, 8])
+def test_many_replays_become_a_graph_that_does_the_same(cuda, size):
+    device = cuda.device
+    part, total = device.upload(np.arange(5)), device.filled(5, np.int64)
+    cleared = device.empty(size, np.uint8)
+
+    def work():
+        device.kernel("add_sums")(LaunchConfig(threads=5), part=part, count=5, total=total)
+        device.fill(cleared, 0x7F)
+
+    replay = device.record(work)
+    replay(20)
+    assert replay._graph is not None
+    device.fill(cleared)
+    replay()
+    assert total.get().tolist() == [0, 21, 42, 63, 84]
+    assert cleared.get().tolist() == [0x7F] * size
+
+
 def test_recorded_work_runs_only_when_replayed(device):
     errors, roots = device.upload(np.full((1, 1), 81.0)), device.filled((1, 1), np.float64)
 

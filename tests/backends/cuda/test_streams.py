@@ -276,3 +276,13 @@ def test_an_emulated_copy_is_deferred_and_guards_its_memory(emulate):
     del target
     with pytest.raises(StreamFault, match="freed"):
         device.filled(1, np.uint8)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS[: len(WIDE) - 7]])
+def test_the_gpu_gathers_rows_that_are_pinned_in_place(cuda, monkeypatch, weights):
+    rows, gather, counts = WIDE.copy()[7:], Pinned.gather, []
+    monkeypatch.setattr(Pinned, "gather", lambda *a: counts.append(gather(*a)))
+    monkeypatch.setattr("tests.data.test_streaming.Lazy", lambda rows: rows)
+    result = fit(stream_with(cuda, rows, SPARES["the copy"][0], weights), 12)
+    assert counts
+    assert_same_bytes(result, fit(rows, 12, sample_weight=weights, backend="numpy"))

@@ -7,6 +7,9 @@ from gpukm.backends.cuda.kmeans.search import Search
 from gpukm.backends.cuda.rows import DeviceRows
 from gpukm.backends.numerics import groups
 
+# Below this, a dense pass takes less time than grouping the centers and listing the rows.
+FEWEST_PRODUCTS_FOR_BOUNDS = 2**33
+
 
 class Routes:
     """Opens searches on one block, and keeps the rounded rows that they share.
@@ -37,6 +40,7 @@ class Routes:
         if pipeline is None:
             return None
         rows = self._round(block, with_int8)
+        tracks = tracks and block.n * k * block.d >= FEWEST_PRODUCTS_FOR_BOUNDS
         return tensor.TensorSearch(block, k, tracks, rows, pipeline, with_int8)
 
     def can_screen(self, block: DeviceRows) -> bool:

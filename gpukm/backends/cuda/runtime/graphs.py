@@ -10,8 +10,9 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_size_t, c_void_p
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,8 @@ _KERNEL_NODE, _FILL_NODE = struct.Struct("P7IPP"), struct.Struct("PNIINN")
 _ARGUMENT_BYTES = 8
 
 
-class Launch(NamedTuple):
+@dataclass(slots=True)
+class Launch:
     raw: Any
     grid: tuple[int, int]
     threads: int
@@ -33,7 +35,8 @@ class Launch(NamedTuple):
         self.raw(self.grid, (self.threads,), self.arguments, shared_mem=self.shared_bytes)
 
 
-class Fill(NamedTuple):
+@dataclass(slots=True)
+class Fill:
     array: Array
     byte: int
 
