@@ -37,11 +37,13 @@ DEVICE void run_pass(const TileWork& work, const T* starts, Pass pass) {
             for (int i = 0; i < item.tiles; ++i) {
                 const int tile = item.first_tile + i;
                 const bool last = i == item.tiles - 1;
+                // Only wgmma's pipeline leaves registers for loading the starts meanwhile.
+                if (STAGES != 0) pipeline.multiply(products, i == 0, last, shares_tile);
                 Pack<T, 4> own_starts[8];
 #pragma unroll
                 for (int j = 0; j < 8; ++j)
                     own_starts[j] = ((const Pack<T, 4>*)starts)[32 * tile + 8 * quad_lane() + j];
-                pipeline.multiply(products, i == 0, last, shares_tile);
+                if (STAGES == 0) pipeline.multiply(products, i == 0, last, shares_tile);
                 pass.take(products, [&](int j) { return own_starts[j / 4].at[j % 4]; }, tile);
                 if (--left > 0 && !last) continue;
                 pass.end_group(group++);

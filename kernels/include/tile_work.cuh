@@ -110,16 +110,17 @@ struct TileWork {
         const u8* source = rows + slab * LINE_BYTES + byte;
         // Lines are aligned, so the swizzle can be applied to the whole address.
         const u32 first_chunk = target + first_line * LINE_BYTES + byte;
+        constexpr int BATCH = COUNT / 4;  // of shuffles, whose waits then overlap
 #pragma unroll
-        for (int first = 0; first < COUNT; first += 8) {
-            u32 batch[8];
+        for (int first = 0; first < COUNT; first += BATCH) {
+            u32 batch[BATCH];
 #pragma unroll
-            for (int i = 0; i < 8; ++i) batch[i] = lines.row(first_row, first + i);
+            for (int i = 0; i < BATCH; ++i) batch[i] = lines.row(first_row, first + i);
 #pragma unroll
-            for (int i = 0; i < 8; ++i)
+            for (int i = first; i < first + BATCH; ++i)
                 if (exists)
-                    copy_16_bytes_async((first_chunk ^ 16 * i) + (first + i) * LINE_BYTES,
-                                        source + (u64)batch[i] * (u32)row_bytes);
+                    copy_16_bytes_async((first_chunk ^ i % 8 * 16) + i * LINE_BYTES,
+                                        source + (u64)batch[i - first] * (u32)row_bytes);
         }
     }
 };
