@@ -59,17 +59,19 @@ struct Octet {
 
     // For each of `rows`, marks the groups that may hold a center within its reach.
     DEVICE void mark_within(u32 rows, const float (&reaches)[8]) const {
-        // Bounds are float16 and not negative, so they sort as their bits do. With a guard bit above
-        // each, one subtraction compares two of them.
+        // Bounds are float16 and not negative, so they sort as their bits do. With a guard bit
+        // above each, one subtraction compares two of them.
         constexpr u32 GUARDS = 0x80008000u;
         u32 limits[4];
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-            limits[i] = stored_bound(reaches[2 * i]) | stored_bound(reaches[2 * i + 1]) << 16 | GUARDS;
+            limits[i] = GUARDS | stored_bound(reaches[2 * i]) |
+                        stored_bound(reaches[2 * i + 1]) << 16;
         for_each_group([&](int group, const EightBounds& lowers) {
             u32 spread = 0;
 #pragma unroll
-            for (int i = 0; i < 4; ++i) spread |= (limits[i] - lowers.pairs[i] & GUARDS) >> 15 - 2 * i;
+            for (int i = 0; i < 4; ++i)
+                spread |= ((limits[i] - lowers.pairs[i]) & GUARDS) >> (15 - 2 * i);
             mask_of(group) = (spread | spread >> 15) & rows;
         }, rows != 0);
     }

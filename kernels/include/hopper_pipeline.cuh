@@ -58,19 +58,19 @@ struct Pipeline {
     int warp;
     RowRing rows;
     CenterRing centers;
-    u32 arrivals, turns;  // barriers: one for each slot of rows, and one for each warpgroup
+    u32 arrivals, turns;  // barriers: for the copies to each slot of rows, and for each warpgroup
     u32 turn_parity;
-    bool has_centers = false;
 
     // Calls multiply_all(pipeline) in the multiplying warps.
     template <class MultiplyAll>
     static DEVICE void run(const TileWork& work, MultiplyAll multiply_all) {
-        const u32 memory =
-            uniform((shared_address(dynamic_shared()) + SLOT_ALIGNMENT - 1) & ~(SLOT_ALIGNMENT - 1u));
+        const u32 start = shared_address(dynamic_shared());
+        const u32 memory = uniform((start + SLOT_ALIGNMENT - 1) & ~(SLOT_ALIGNMENT - 1u));
         const u32 first = uniform(shared_address(ring_barriers));
         const u32 arrivals = first + 16 * (ROW_SLOTS + CENTER_SLOTS);
         const int warp = uniform(warp_number());
-        Pipeline own = {work, warp, {memory, first}, {memory + RowRing::BYTES, first + 16 * ROW_SLOTS},
+        Pipeline own = {work, warp, {memory, first},
+                        {memory + RowRing::BYTES, first + 16 * ROW_SLOTS},
                         arrivals, arrivals + 8 * ROW_SLOTS, warp < 4};
         if (threadIdx.x == 0) {
             own.rows.init();
@@ -139,6 +139,7 @@ struct Pipeline {
     }
 
     DEVICE void copy_centers() {
+        bool has_centers = false;
         Item next = work.item(work.first());
         for (u32 number = work.first(); number < work.count;) {
             const Item item = next;
@@ -151,8 +152,8 @@ struct Pipeline {
                 __syncwarp();  // as above
                 if (lane_number() == 0) {
                     arrive_and_expect(centers.full(), SLAB_BYTES);
-                    copy_bulk(centers.address(), work.center_slab(item.first_tile, slab), SLAB_BYTES,
-                              centers.full());
+                    copy_bulk(centers.address(), work.center_slab(item.first_tile, slab),
+                              SLAB_BYTES, centers.full());
                 }
                 centers.advance();
             }

@@ -10,7 +10,8 @@ extern "C" __global__ void __launch_bounds__(256) divide_rows(
     const double* __restrict__ squares,  // (n, 1)
     OUTPUT_TYPE* __restrict__ quotients  // (n, d)
 ) {
-    for (i64 row = grid_thread() / DIVIDING_LANES; row < n; row += grid_threads() / DIVIDING_LANES) {
+    for (i64 row = grid_thread() / DIVIDING_LANES; row < n;
+         row += grid_threads() / DIVIDING_LANES) {
         const double length = sqrt(squares[row]);
 #pragma unroll 4
         for (i64 cell = row * d + threadIdx.x % DIVIDING_LANES; cell < (row + 1) * d;

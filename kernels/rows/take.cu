@@ -2,7 +2,8 @@
 #include "common.cuh"
 
 template <class Word>
-DEVICE void take_words(const void* rows, i64 row_bytes, const i64* numbers, i64 count, void* taken) {
+DEVICE void take_words(const void* rows, i64 row_bytes, const i64* numbers, i64 count,
+                       void* taken) {
     const i64 words = row_bytes / sizeof(Word);
     for (i64 i = grid_thread() / 32; i < count; i += grid_threads() / 32) {
         const Word* source = (const Word*)rows + numbers[i] * words;

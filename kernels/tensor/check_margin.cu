@@ -60,7 +60,8 @@ extern "C" __global__ void __launch_bounds__(128, 6) check_margin(
             const Rounding own = row_roundings[row];
             lowers[i] = margin.lower(score_at_least(second_bests[row]), own);
             // Should another center win, it is no farther than this one.
-            reaches[i] = margin.upper(score_at_most(best >> 32), own, center_roundings[positions[i]]);
+            reaches[i] =
+                margin.upper(score_at_most(best >> 32), own, center_roundings[positions[i]]);
             found[i] = order != nullptr ? order[min(positions[i], (u32)k - 1)] : positions[i];
         }
 #pragma unroll
@@ -72,7 +73,8 @@ extern "C" __global__ void __launch_bounds__(128, 6) check_margin(
             labels[row] = is_proved ? found[i] : NO_CLUSTER;
             if (is_proved) {
                 // The bound of a row's own group need not cover its own center.
-                ((Half*)&octet.bounds_of(positions[i] / group_size))[i].bits = stored_bound(lowers[i]);
+                ((Half*)&octet.bounds_of(positions[i] / group_size))[i].bits =
+                    stored_bound(lowers[i]);
             } else if (reaches[i] < FLOAT_INFINITY) {
                 ambiguous |= 1 << i;
                 bests[row] = NOT_SCORED;

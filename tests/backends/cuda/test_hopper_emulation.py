@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests import oracle
-from tests.backends.cuda.runs import Run
+from tests.backends.cuda.runs import Run, force_int8, regions
 from tests.backends.emulator.kernels import KernelFault
 
 ROWS = oracle.blobs(40, 150, 4, dtype=np.float32)
@@ -44,3 +44,16 @@ def test_a_fault_is_caught(break_pipeline, old, new, complaint):
 
 def test_the_swizzle_follows_the_address(break_pipeline):
     assert break_pipeline(" & ~(SLOT_ALIGNMENT - 1u)", " & ~127u") > 0
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_listed_items_share_their_tile_of_centers(emulate, alter_source, monkeypatch, is_broken):
+    force_int8(monkeypatch)
+    monkeypatch.setattr("gpukm.backends.cuda.kmeans.probe.passes", lambda *_: True)
+    rows = regions(6500, 20, 3)
+    if not is_broken:
+        assert Run(emulate(), rows, rows[:384]).wrong_labels_over(1) == 0
+        return
+    alter_source("hopper_pipeline.cuh", "has_centers ? 0 : ", "", "half_top2")
+    with pytest.raises(KernelFault, match=r"deadlock|in flight|race"):
+        Run(emulate(), rows, rows[:384])
