@@ -19,7 +19,6 @@ constexpr int COPYING_THREADS = 128;
 constexpr int ROW_THREADS = 64;  // of those
 // A warpgroup's turn ends when it has begun so many slabs.
 constexpr int TURN_SLABS = 2;
-constexpr int TURN_MODE = 1;
 
 // One thread's place in a ring.
 template <int SLOTS, int SLOT_BYTES>
@@ -188,7 +187,6 @@ struct Pipeline {
         const bool rows_arrive = first || !rows_stay(), rows_leave = last || !rows_stay();
         const bool centers_leave = !(shares_tile && centers_can_stay());
         const int turn_slabs = min(work.slabs, TURN_SLABS);
-        const bool late = TURN_MODE == 2 && turn_slabs == work.slabs;
         RowRing next_rows = rows;
         CenterRing next_centers = centers;
         u32 used_rows = 0, used_centers = 0;
@@ -204,7 +202,7 @@ struct Pipeline {
             const u32 a = low_word(next_rows.address() + warp / 4 * SLAB_BYTES);
             const u32 b = low_word(next_centers.address());
             const int steps = work.steps(slab);
-            if (TURN_MODE && slab == 0) await_phase(turns + warp / 4 * 8, turn_parity);
+            if (slab == 0) await_phase(turns + warp / 4 * 8, turn_parity);
             if (steps == 4)
                 start_products<4>(products, a, b, slab > 0);
             else if (steps == 3)
@@ -214,7 +212,7 @@ struct Pipeline {
             else
                 start_products<1>(products, a, b, slab > 0);
             await_products<1>();
-            if (TURN_MODE && !late && slab == turn_slabs - 1 && lane_number() == 0) arrive(turns + 8 - warp / 4 * 8);
+            if (slab == turn_slabs - 1 && lane_number() == 0) arrive(turns + 8 - warp / 4 * 8);
             if (slab > 0) release();
             used_rows = next_rows.empty();
             used_centers = next_centers.empty();
@@ -222,7 +220,6 @@ struct Pipeline {
             next_centers.advance();
         }
         await_products<0>();
-        if (late && lane_number() == 0) arrive(turns + 8 - warp / 4 * 8);
         pin_sums(products.at[0]);
         pin_sums(products.at[1]);
         release();
