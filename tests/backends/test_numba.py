@@ -13,12 +13,11 @@ import numpy as np
 import pytest
 
 import gpukm
-from gpukm.backends.numba import NumbaBackend, threads
+from gpukm.backends.numba import NumbaBackend, search, threads
 from gpukm.backends.numba.block import NumbaBlock
 from gpukm.backends.numba.kernels.ranges import widen_ranges
 from gpukm.backends.numba.kernels.tiles import TARGET
 from gpukm.backends.numba.search import BoundedSearch
-from gpukm.backends.numerics import groups
 from gpukm.data.dataset import Dataset
 from tests import oracle
 from tests.kmeans.test_hard_cases import assert_same_bytes
@@ -150,12 +149,10 @@ def test_other_processors_keep_the_contract(tmp_path, processor, feature, instru
     assert run.returncode == 0, run.stdout + run.stderr
 
 
-def test_regrouping_in_many_dimensions_changes_nothing(monkeypatch):
-    regrouped, order = [], groups.remoteness_order
-    monkeypatch.setattr(groups, "remoteness_order", lambda c: regrouped.append(1) or order(c))
-    rows = np.random.default_rng(0).normal(size=(3000, 128)).astype(np.float32)
-    options = {"init": rows[:64], "max_iter": 9, "tol": 0}
-    assert_same_bytes(
-        *(gpukm.kmeans(rows, 64, backend=name, **options) for name in ("numba", "numpy"))
-    )
-    assert regrouped == [1]
+def test_groups_hold_near_centers_in_few_dimensions_and_remote_ones_in_many():
+    rng = np.random.default_rng(0)
+    kinds = rng.permutation(np.arange(128) // 16)
+    near = rng.normal(size=(128, 2)) + 100.0 * np.c_[kinds % 4 * 3, kinds // 4]
+    assert not np.ptp(kinds[search._group_order(near, 16)].reshape(8, 16), axis=1).any()
+    remote = rng.normal(size=(128, 500)) * (1 + kinds[:, None] // 4)
+    assert not np.ptp(kinds[search._group_order(remote, 16)].reshape(8, 16) // 4, axis=1).any()

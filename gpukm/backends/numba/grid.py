@@ -9,7 +9,7 @@ from gpukm.backends.numba.kernels.bounds import ROW_STEP
 from gpukm.backends.numba.kernels.rounding import WIDE, Int16Grid, Rounded, round_range
 from gpukm.backends.numba.kernels.screen import PAIR_CENTERS, Centers, Scratch
 from gpukm.backends.numba.kernels.source import STEP, Source, padded
-from gpukm.backends.numba.kernels.tiles import CENTER_STEP, NO_SCORE, PANEL, TARGET, WORD_STEP
+from gpukm.backends.numba.kernels.tiles import BAND, CENTER_STEP, NO_SCORE, PANEL, TARGET, WORD_STEP
 from gpukm.backends.numba.plain import make_plain_panel
 from gpukm.backends.numba.threads import spread
 from gpukm.backends.numerics.normalization import Normalization
@@ -90,6 +90,22 @@ def place_centers(
     )
 
 
+def as_bands(words: np.ndarray, width: int, count: int) -> np.ndarray:
+    """The words of the first `count` points and of their padding, transposed in bands."""
+    size = padded(count, BAND) * width
+    bands = aligned_zeros(size, np.int32).reshape(-1, width, BAND)
+    bands[:] = words[:size].reshape(-1, BAND, width).transpose(0, 2, 1)
+    return bands
+
+
+def place_groups(
+    centers: np.ndarray, grid: Int16Grid, group_size: int, order: np.ndarray | None = None
+) -> Centers:
+    """`place_centers` for a search with bounds."""
+    placed = place_centers(centers, grid, group_size, order)
+    return placed._replace(bands=as_bands(placed.rounded.words, grid.words, len(centers)))
+
+
 def make_scratch(grid: Int16Grid, chunk_rows: int) -> Scratch:
     panel_words = PANEL * padded(grid.words, WORD_STEP)
     panel_count = min(max(1, _PANEL_BATCH_BYTES // (4 * panel_words)), chunk_rows // PANEL)
@@ -110,7 +126,7 @@ def make_scratch(grid: Int16Grid, chunk_rows: int) -> Scratch:
         reach=reach,
         least=least,
         errors=np.empty(chunk_rows),
-        lanes=np.empty(4 * PANEL, np.int32),
+        lanes=np.empty(PANEL, np.int32),
         hits=np.empty(PAIR_CENTERS + 1, np.int64),
         pair_rows=pair_rows,
         pair_labels=pair_labels,

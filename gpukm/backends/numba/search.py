@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gpukm.backends.numba.arrays import aligned_zeros
+from gpukm.backends.numba.arrays import aligned_zeros, source_of
 from gpukm.backends.numba.grid import (
     empty_rounded,
     make_scratch,
     place_centers,
+    place_groups,
     rounded_bytes,
     rounding_cost,
     scoring_cost,
@@ -28,6 +29,7 @@ from gpukm.backends.numba.kernels.rounding import (
 from gpukm.backends.numba.kernels.screen import FARTHEST, Centers
 from gpukm.backends.numba.kernels.source import Source, padded
 from gpukm.backends.numba.kernels.tiles import CENTER_STEP, TARGET
+from gpukm.backends.numba.plain import PlainSearch
 from gpukm.backends.numba.threads import PerThread, spread, thread_limit
 from gpukm.backends.numerics import groups
 from gpukm.runtime import work
@@ -35,23 +37,22 @@ from gpukm.runtime.first_use import LOADING
 
 _NO_MEMORY = Memory(None, None, None, None, None)
 _NO_POINTS = Int8Points(None, None, 0, 0)
-_NO_INT8 = Int8Pass(0, 0, 0.0, None, _NO_POINTS, None, _NO_POINTS)
+_NO_INT8 = Int8Pass(0, 0, 0.0, None, _NO_POINTS, None, None, _NO_POINTS)
 _CHUNK_ROWS = 2048
 _LEAST_BATCH_ROWS = 256  # enough for the rows in doubt to fill a panel
-# Both stay in a core's second-level cache.
+# These stay in a core's second-level cache.
 _CENTER_BATCH_BYTES = 128 * 1024
 _ROUNDING_BATCH_BYTES = 256 * 1024
+_CHUNK_BYTES = 512 * 1024
 # Bounds repay their upkeep once a row costs this many nanoseconds to score in full.
 BOUNDS_FROM_COST = 24
-# If groups of nearby centers have skipped next to nothing after so many passes, others are tried.
-_PASSES_BEFORE_REGROUPING, _FUTILE_SHARE = 3, 0.95
+_LANDMARKS = 32
 _WIDE_WORDS = 64  # from here on, scoring outweighs gathering, and smaller groups skip more
 HAS_INT8 = TARGET.instruction is not None  # without an instruction, it is slower than int16
 INT8_FROM_GROUPS = 4
 INT8_TO_WORDS = 8192  # up to here its sums fit int32
 INT8_FROM_PRODUCTS = 2**28  # in one pass; smaller jobs do not wait for its compiler
 _MOST_GROUPS_OF_ONE_PASS = 128
-_MOST_CHUNK_BYTES_OF_ONE_PASS = 2**21
 
 
 class InvalidValueError(ValueError):
@@ -130,7 +131,7 @@ class Int8Search(GridSearch):
         self.int8 = _int8_operands(grid, self.chunk_rows)
 
     def set_centers(self, centers: np.ndarray) -> None:
-        self.centers = place_centers(centers, self.grid, self.group_size)
+        self.centers = place_groups(centers, self.grid, self.group_size)
         self.int8.set_centers(self.centers)
 
     def memory_from(self, position: int, thread: int) -> Memory:
@@ -153,7 +154,7 @@ class BoundedSearch(GridSearch):
         self.group_starts = np.arange(0, k, group_size)
         self.memory = _empty_memory(padded(n_rows, chunk_rows), len(self.group_starts), True)
         self.kept_bytes = sum(array.nbytes for array in self.memory[:3])
-        self.passes = 0
+        self.order: np.ndarray | None = None
 
     def set_centers(self, centers: np.ndarray) -> None:
         self._follow(centers)
@@ -163,22 +164,12 @@ class BoundedSearch(GridSearch):
             self.int8 = None  # the bounds that fail in later passes are closer calls still
 
     def _follow(self, centers: np.ndarray) -> None:
-        self.passes += 1
-        is_futile = (
-            self.passes == _PASSES_BEFORE_REGROUPING + 1
-            and self.scored > _FUTILE_SHARE * self.offered
-        )
-        if self.passes == 1 or is_futile:
-            self.order = (
-                groups.remoteness_order(centers)
-                if is_futile
-                else groups.group_order(centers, self.group_size)
-            )
-            self.centers = place_centers(centers, self.grid, self.group_size, self.order)
-            self.memory = self.memory._replace(drift=None, group_drift=None)
+        if self.order is None:
+            self.order = _group_order(centers, self.group_size)
+            self.centers = place_groups(centers, self.grid, self.group_size, self.order)
             return
         before = self.centers.rounded.words.view(np.int16)
-        self.centers = place_centers(centers, self.grid, self.group_size, self.order)
+        self.centers = place_groups(centers, self.grid, self.group_size, self.order)
         drift = np.empty(len(centers), np.float32)
         measure_drift(
             before, self.centers.rounded.words.view(np.int16), len(centers), self.grid.words, drift
@@ -200,6 +191,22 @@ class BoundedSearch(GridSearch):
         return Memory(lower[position:], upper[position:], anchors[position:], *rest)
 
 
+def _group_order(centers: np.ndarray, size: int) -> np.ndarray:
+    """Group the centers by their distances to a few of them.
+
+    In few dimensions, that groups nearby centers. In many, it also sets the remote ones apart.
+    They move far but are near to few rows, so their drift would wear down the others' bounds.
+    """
+    k = len(centers)
+    if k <= size:
+        return np.arange(k, dtype=np.int32)
+    landmarks = centers[np.linspace(0, k - 1, min(k, _LANDMARKS), dtype=int)]
+    squares = PlainSearch(source_of(centers)).by_center(landmarks)
+    # A landmark's zero distance to itself would make it an outlier.
+    np.maximum(squares, np.partition(squares, 1)[:, 1:2], out=squares)
+    return groups.group_order(np.sqrt(squares.T), size)
+
+
 def _empty_memory(rows: int, n_groups: int, is_kept: bool) -> Memory:
     lower = aligned_zeros(rows * n_groups, np.uint16).reshape(rows, -1)
     return Memory(lower, np.zeros(rows, np.float32), np.zeros(rows, np.int32), None, None, is_kept)
@@ -207,6 +214,11 @@ def _empty_memory(rows: int, n_groups: int, is_kept: bool) -> Memory:
 
 def _smallest_group(grid: Int16Grid) -> int:
     return 16 if grid.words >= _WIDE_WORDS else 32
+
+
+def _cached_rows(grid: Int16Grid) -> int:
+    """A chunk's rows are read again for each group."""
+    return min(max(_CHUNK_BYTES // (4 * grid.words), _LEAST_BATCH_ROWS), _CHUNK_ROWS)
 
 
 def _equal_chunks(n_rows: int, most: int) -> int:
@@ -236,7 +248,7 @@ def _int8_operands(grid: Int16Grid, chunk_rows: int) -> Any:
         from gpukm.backends.numba.int8.operands import Int8Operands
 
     # Later passes round only the rows whose bounds fail.
-    return Int8Operands(grid, chunk_rows, least_centers=int(0.7 * centers_to_repay_int8(grid)))
+    return Int8Operands(grid, chunk_rows, least_centers=int(0.35 * centers_to_repay_int8(grid)))
 
 
 def _int8_row_bytes(grid: Int16Grid) -> int:
@@ -249,8 +261,7 @@ def plan_one_pass(grid: Int16Grid, n_rows: int, k: int, budget: Callable[[], int
         row_bytes = rounded_bytes(grid, 1) + _int8_row_bytes(grid) + 2 * _MOST_GROUPS_OF_ONE_PASS
         affordable = budget() // (thread_limit() * row_bytes) & -ROW_STEP
         if affordable >= _LEAST_BATCH_ROWS:
-            cached = max(_MOST_CHUNK_BYTES_OF_ONE_PASS // (4 * grid.words), _LEAST_BATCH_ROWS)
-            chunk_rows = _equal_chunks(n_rows, min(affordable, cached, _CHUNK_ROWS))
+            chunk_rows = _equal_chunks(n_rows, min(affordable, _cached_rows(grid)))
             return Int8Search(grid, n_rows, chunk_rows, k)
     return GridSearch(grid, n_rows)
 
@@ -261,7 +272,7 @@ def plan_search(
     """The fastest search for many passes whose bounds fit the budget."""
     if scoring_cost(2 * grid.words, k) < BOUNDS_FROM_COST:
         return GridSearch(grid, n_rows)
-    chunk_rows = chunk_rows or _equal_chunks(n_rows, _CHUNK_ROWS)
+    chunk_rows = chunk_rows or _equal_chunks(n_rows, _cached_rows(grid))
     int8_bytes = min(thread_limit() * chunk_rows, n_rows) * _int8_row_bytes(grid)
     if not _suits_int8(grid, n_rows, k) or int8_bytes > budget / 2:
         int8_bytes = 0

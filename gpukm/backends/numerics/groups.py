@@ -3,11 +3,9 @@
 Grouping decides only how many distances are skipped, never a label.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from gpukm.runtime.chunks import row_slices
+from gpukm.backends.numerics.normalization import column_medians
 
 _ALWAYS_ALLOWED_BYTES = 256 * 2**20
 _SPLIT_ROUNDS = 3
@@ -27,19 +25,18 @@ def group_size(k: int, smallest: int, bytes_per_group: int, budget: int) -> int 
     return -(-k // (affordable * smallest)) * smallest
 
 
-def group_order(centers: np.ndarray, size: int) -> np.ndarray:
-    """A permutation of the centers in which each run of `size` lies close together.
+def group_order(points: np.ndarray, size: int) -> np.ndarray:
+    """A permutation of the points in which each run of `size` lies close together.
 
-    The centers are halved again and again, at a multiple of `size`, by a balanced 2-means.
+    The points are halved again and again, at a multiple of `size`, by a balanced 2-means.
     """
+    points = points - column_medians(points[:: max(1, len(points) // 32)])
     # Clipping keeps an outlier from owning every direction, and the products finite.
-    extents = np.concatenate([np.abs(own).max(axis=1) for _, own in _centered(centers)])
-    extents = np.maximum(extents, max(4 * float(np.median(extents)), 1e-300))
-    points = np.empty(centers.shape, np.float32)
-    for part, own in _centered(centers):
-        points[part] = own / extents[part, None]
+    extents = np.abs(points).max(axis=1, keepdims=True)
+    points /= np.maximum(extents, max(4 * float(column_medians(extents)[0]), 1e-300))
+    points = points.astype(np.float32, order="C")
 
-    order = np.arange(len(centers), dtype=np.int32)
+    order = np.arange(len(points), dtype=np.int32)
     pending = [order]
     while pending:
         members = pending.pop()
@@ -48,22 +45,6 @@ def group_order(centers: np.ndarray, size: int) -> np.ndarray:
             members[:] = members[_split(points[members], cut)]
             pending += [members[:cut], members[cut:]]
     return order
-
-
-def remoteness_order(centers: np.ndarray) -> np.ndarray:
-    """A permutation for centers that have no near neighbours, as in many dimensions.
-
-    There, remote centers move far but are near to few rows, and central ones are the reverse.
-    Kept apart, the first kind's drift does not wear down the bounds that the second kind needs.
-    """
-    squares = [np.einsum("ij,ij->i", own, own) for _, own in _centered(centers)]
-    return np.concatenate(squares).argsort().astype(np.int32)
-
-
-def _centered(centers: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """A few at a time, so that no copy of all is made."""
-    origin = np.median(centers[:: max(1, len(centers) // 32)], axis=0)
-    return ((part, centers[part] - origin) for part in row_slices(*centers.shape))
 
 
 def _split(points: np.ndarray, cut: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpukm.backends.numba.arrays import aligned_zeros
+from gpukm.backends.numba.grid import as_bands
 from gpukm.backends.numba.int8 import bounds
 from gpukm.backends.numba.int8.rounding import round_centers
 from gpukm.backends.numba.int8.tiles import FLOOR, FORM, TERMS
@@ -11,7 +12,7 @@ from gpukm.backends.numba.kernels.first_pass import Int8Pass, Int8Points
 from gpukm.backends.numba.kernels.rounding import Int16Grid
 from gpukm.backends.numba.kernels.screen import Centers
 from gpukm.backends.numba.kernels.source import padded
-from gpukm.backends.numba.kernels.tiles import WORD_STEP
+from gpukm.backends.numba.kernels.tiles import BAND, WORD_STEP
 from gpukm.backends.numba.threads import PerThread, spread
 
 # No term of a score reaches 2^32, so its float32 operations lose less than this together.
@@ -42,17 +43,19 @@ class Int8Operands:
 
     def set_centers(self, centers: Centers) -> None:
         k, words = len(centers.exact), self.grid.words
-        self.centers = empty_points(self.grid, centers.positions)
+        self.centers = empty_points(self.grid, padded(k, BAND))
         self.centers.terms[FLOOR, k:] = np.inf
         self.starts = empty_starts(self.centers)
         counting = np.arange(k, dtype=np.int32)
         fixed = centers.rounded, words, counting, SCORE_ALLOWANCE, self.centers, self.starts
         spread(lambda _, *span: round_centers(*fixed, *span), k, 30 + words / 4)
+        self.bands = as_bands(self.centers.words, self.centers.stride, k)
         self.counts.clear()
 
     def of_thread(self, thread: int) -> Int8Pass:
         rules = self.least_centers, MOST_LEFT, self.counts[thread]
-        return Int8Pass(self.address, *rules, self.centers, self.starts, self.rows[thread])
+        centers = self.centers, self.bands, self.starts
+        return Int8Pass(self.address, *rules, *centers, self.rows[thread])
 
     def pairs(self) -> tuple[int, int]:
         """Those that int8 has scored since `set_centers`, and those that it has left to int16."""

@@ -25,6 +25,7 @@ class Int8Pass(NamedTuple):
     most_left: float  # so are all further chunks, once int8 has left this share of its pairs
     counts: Int64s  # the pairs that int8 has scored, and those that it has left to int16
     centers: Int8Points
+    bands: Int32s  # their words, transposed
     starts: Int32s  # (blocks, centers.capacity): what each sum starts from
     rows: Int8Points  # room for a chunk
 

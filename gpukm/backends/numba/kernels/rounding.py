@@ -207,12 +207,19 @@ def _round_narrow(
     as_one_row = Source(
         source.data + skipped, source.kind, source.item_size, source.size - skipped, count * width
     )
-    for column in range(0, count * width, STEP):
+    prefetch(as_one_row.data + _VALUES_AHEAD * source.item_size, WIDE * width * source.item_size)
+    is_single = source.kind == _FLOAT32 and is_given(grid.single_origin) and count == WIDE
+    for column in range(0, 0 if is_single else count * width, STEP):
         store(values + column, fetch(as_one_row, 0, column))
     sums, pairs = _no_sums(), full(0, np.int32, WIDE)
     for column in range(width):
-        centered = load_every(values + column, width, WIDE) - grid.origin[column]
-        whole, sums = _round(convert(centered * scale, np.float32), sums)
+        if is_single:
+            singles = load_every(as_pointer(as_one_row.data, np.float32) + column, width, WIDE)
+            exact = (singles - grid.single_origin[column]) * scale
+        else:
+            centered = load_every(values + column, width, WIDE) - grid.origin[column]
+            exact = convert(centered * scale, np.float32)
+        whole, sums = _round(exact, sums)
         pairs = pairs | whole * 2**16 if column & 1 else whole & 0xFFFF
         if column & 1 or column == width - 1:
             store(lanes, pairs)

@@ -12,7 +12,7 @@ from gpukm.backends.numba.kernels.bounds import (
     set_reach,
 )
 from gpukm.backends.numba.kernels.compiling import inline, inner
-from gpukm.backends.numba.kernels.pointers import Int32s, is_given
+from gpukm.backends.numba.kernels.pointers import Int32s, is_given, on_stack
 from gpukm.backends.numba.kernels.screen import (
     Centers,
     Chunk,
@@ -21,18 +21,35 @@ from gpukm.backends.numba.kernels.screen import (
     fill_panel,
     grid_distance,
 )
-from gpukm.backends.numba.kernels.tiles import NO_SCORE, PANEL, WORD_STEP, best_two
+from gpukm.backends.numba.kernels.tiles import (
+    BAND,
+    LISTED_ROWS,
+    NO_SCORE,
+    PANEL,
+    WORD_STEP,
+    best_two,
+    score_band,
+)
 from gpukm.backends.numba.kernels.vectors import (
+    below,
+    bits,
     convert,
+    full,
+    gather,
+    least,
     load,
+    lowest_bit,
     maximum,
     minimum,
+    prefetch,
     reinterpret,
+    row_minima,
     store,
     where,
 )
 
-_TWO_PANELS = 2 * PANEL
+_TWO_PANELS, _BAND_SQUARE = 2 * PANEL, BAND * BAND
+_NO_ANCHOR = -1
 
 
 @inline
@@ -60,6 +77,9 @@ def score_all(chunk: Chunk, centers: Centers, bounds: Bounds, scratch: Scratch) 
             panel = scratch.panels
             for row in range(top, bottom, PANEL):
                 if group == 0:
+                    prefetch(chunk.rounded.residuals + row, 4 * PANEL)  # for the proof
+                    prefetch(chunk.rounded.half_norms + row, 4 * PANEL)
+                    prefetch(chunk.rounded.words + (row + _TWO_PANELS) * words, 4 * PANEL * words)
                     _fill_in_order(panel, chunk.rounded.words + row * words, words, scratch)
                 best, anchors, second = best_two(
                     panel, words, centers.rounded.words, centers.rounded.half_norms, first, last
@@ -100,43 +120,66 @@ def score_all(chunk: Chunk, centers: Centers, bounds: Bounds, scratch: Scratch) 
 
 @inner
 def score_failed(chunk: Chunk, centers: Centers, bounds: Bounds, scratch: Scratch) -> None:
-    """For each group, gather the rows whose bound fails and score them against its centers."""
+    """For each group, list the rows whose bound fails and score them against its centers."""
     words, half_norms = chunk.grid.words, chunk.rounded.half_norms
-    scores, winners = scratch.lanes, scratch.lanes + PANEL
-    best_bounds, second_bounds = scratch.lanes + 2 * PANEL, scratch.lanes + 3 * PANEL
+    scores, lanes = on_stack(np.int32, _BAND_SQUARE), on_stack(np.int32, BAND)
     for group in range(bounds.groups):
         lower = bounds.lower + group * bounds.stride
-        first = group * centers.group_size
-        last = min(first + centers.group_size, centers.positions)
+        start = group * centers.group_size
         count = list_failing(lower, scratch.reach, chunk.size, scratch.members)
-        for top in range(0, count, PANEL):
-            members = scratch.members + top
-            for lane in range(PANEL):
-                scores[lane] = half_norms[members[lane]]
-            fill_panel(scratch.panels, chunk.rounded.words, words, members)
-            best, anchors, second = best_two(
-                scratch.panels,
-                words,
-                centers.rounded.words,
-                centers.rounded.half_norms,
-                first,
-                last,
-            )
-            store(best_bounds, as_bound(grid_distance(best, load(scores, PANEL), 0)))
-            store(second_bounds, as_bound(grid_distance(second, load(scores, PANEL), 0)))
-            store(scores, best)
-            store(winners, anchors)
-            for lane in range(min(PANEL, count - top)):
-                row = members[lane]
-                anchor = bounds.anchors[row]
-                lower[row] = best_bounds[lane + PANEL * (winners[lane] == anchor)]
-                if scores[lane] < scratch.best[row]:
-                    lower[row] = second_bounds[lane]
-                    former = bounds.lower + (anchor // centers.group_size * bounds.stride + row)
-                    distance = math.sqrt(max(2 * (scratch.best[row] + half_norms[row]), 0))
-                    former[0] = min(former[0], int(distance))
-                    bounds.anchors[row], scratch.best[row] = winners[lane], scores[lane]
-                    bounds.upper[row] = math.sqrt(2 * (scores[lane] + half_norms[row]) + 2)
+        for top in range(0, count, BAND):
+            members, size = scratch.members + top, min(BAND, count - top)
+            best, lowest = gather(scratch.best, members, BAND), full(NO_SCORE, np.int32, BAND)
+            for first in range(start, min(start + centers.group_size, centers.positions), BAND):
+                band, starts = centers.bands + first * words, centers.rounded.half_norms + first
+                fixed = chunk.rounded.words, words, bounds.anchors, band, starts, first
+                for lane in range(0, size, LISTED_ROWS):
+                    score_band(scores + lane * BAND, members + lane, *fixed)
+                others = row_minima(scores, BAND)
+                nearer = bits((others < best) & below(size, BAND))
+                if nearer:
+                    best = minimum(best, others)
+                    store(lanes, others)
+                    while nearer:
+                        lane = lowest_bit(nearer)
+                        nearer &= nearer - 1
+                        row, own = members[lane], scores + lane * BAND
+                        lanes[lane] = _change_anchor(
+                            chunk, centers, bounds, scratch, group, row, own, first
+                        )
+                    others = load(lanes, BAND)
+                lowest = minimum(lowest, others)
+            store(lanes, as_bound(grid_distance(lowest, gather(half_norms, members, BAND), 0)))
+            for lane in range(size):
+                lower[members[lane]] = lanes[lane]
+
+
+@inline
+def _change_anchor(
+    chunk: Chunk,
+    centers: Centers,
+    bounds: Bounds,
+    scratch: Scratch,
+    group: int,
+    row: int,
+    band_scores: Int32s,
+    first: int,
+) -> int:
+    """Take a band's best center. Returns the lowest other score that the group's bound covers."""
+    scores = load(band_scores, BAND)
+    best = least(scores)
+    winner, half_norm = lowest_bit(bits(scores == best)), chunk.rounded.half_norms[row]
+    second = least(where(load(scratch.counting, BAND) == winner, NO_SCORE, scores))
+    if bounds.anchors[row] != _NO_ANCHOR:
+        former_group = np.uint32(bounds.anchors[row]) // np.uint32(centers.group_size)
+        if former_group == group:
+            second = min(second, scratch.best[row])
+        else:
+            former = bounds.lower + (np.int64(former_group) * bounds.stride + row)
+            former[0] = min(former[0], int(math.sqrt(max(2 * (scratch.best[row] + half_norm), 0))))
+    bounds.anchors[row], scratch.best[row] = first + winner, best
+    bounds.upper[row] = math.sqrt(2 * (best + half_norm) + 2)
+    return second
 
 
 @inline
@@ -144,7 +187,8 @@ def score_lowest(chunk: Chunk, centers: Centers, bounds: Bounds, scratch: Scratc
     """Give rows their first anchor, from the groups with their lowest bound; count those groups."""
     set_least(chunk, bounds, scratch)
     for row in range(chunk.size):
-        bounds.anchors[row], scratch.best[row], scratch.reach[row] = 0, NO_SCORE, scratch.least[row]
+        bounds.anchors[row], scratch.best[row] = _NO_ANCHOR, NO_SCORE
+        scratch.reach[row] = scratch.least[row]
     lowest = count_failing(chunk, bounds, scratch)
     score_failed(chunk, centers, bounds, scratch)
     set_reach(chunk, centers, bounds, scratch)

@@ -37,6 +37,7 @@ class Centers(NamedTuple):
     group_size: int
     residual: float  # at least any center's distance to its unrounded, pulled-in point
     any_outside: bool  # whether one was pulled in
+    bands: Int32s = None  # (bands, words, BAND), if the search has bounds
 
 
 class Chunk(NamedTuple):
@@ -63,7 +64,7 @@ class Scratch(NamedTuple):
     reach: UInt16s  # a group is searched if its bound is no higher
     least: UInt16s  # the lowest bound of any group
     errors: Float64s  # the defining distance to the nearest center so far
-    lanes: Int32s  # (4, PANEL)
+    lanes: Int32s  # (PANEL,)
     hits: Int64s  # (PAIR_CENTERS + 1,)
     pair_rows: Int32s  # (PAIR_CENTERS * PANEL,), as are the next two
     pair_labels: Int32s

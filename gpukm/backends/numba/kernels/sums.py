@@ -4,9 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukm.backends.base import SHIFT_LIMIT
+from gpukm.backends.base import ROW_TYPES, SHIFT_LIMIT
 from gpukm.backends.numba.kernels.compiling import Kernel, inline
-from gpukm.backends.numba.kernels.pointers import Bytes, Float64s, Int32s, Int64s, is_given
+from gpukm.backends.numba.kernels.pointers import (
+    Bytes,
+    Float64s,
+    Int32s,
+    Int64s,
+    as_pointer,
+    is_given,
+)
 from gpukm.backends.numba.kernels.source import STEP, Source, fetch
 from gpukm.backends.numba.kernels.vectors import (
     append_bits,
@@ -36,6 +43,9 @@ MOVE_BATCH = 256
 _ROWS_PER_LIST = 2**14  # so that their labels are still in the cache
 _BYTES_AHEAD = 2048
 _LABELS = 16  # compared at a time
+_LABELS_AHEAD = 1024
+_GAINS, _LOSES = 1, 2
+_FLOAT32 = ROW_TYPES.index("float32")
 
 
 class Sums(NamedTuple):
@@ -49,18 +59,30 @@ class Sums(NamedTuple):
 
 
 @inline
-def _move_digits(sums: Sums, rest: Any, column: int, gaining: int, losing: int) -> None:
-    for limb in range(sums.limbs):
-        rest = rest * sums.radix
-        shifted = rest + ROUNDER
-        rest -= shifted - ROUNDER
-        digits = reinterpret(shifted, np.int64) - _ROUNDER_BITS
-        if gaining >= 0:
-            place = sums.cells + ((gaining * sums.limbs + limb) * sums.stride + column)
-            store(place, load(place, STEP) + digits)
-        if losing >= 0:
-            place = sums.cells + ((losing * sums.limbs + limb) * sums.stride + column)
-            store(place, load(place, STEP) - digits)
+def _next_digits(rest: Any, radix: float) -> tuple[Any, Any]:
+    rest = rest * radix
+    shifted = rest + ROUNDER
+    return reinterpret(shifted, np.int64) - _ROUNDER_BITS, rest - (shifted - ROUNDER)
+
+
+@inline
+def _move_values(
+    sums: Sums, limbs: int, rest: Any, weights: Float64s, gained: Int64s, lost: Int64s, sides: int
+) -> None:
+    """Add the digits of scaled values to `gained`, and take them from `lost`, as `sides` says."""
+    error = rest
+    if is_given(weights):
+        rest, error = two_product(rest, weights[0])
+    for limb in range(limbs):
+        digits, rest = _next_digits(rest, sums.radix)
+        if is_given(weights):
+            more, error = _next_digits(error, sums.radix)
+            digits += more
+        at = limb * sums.stride
+        if sides & _GAINS:
+            store(gained + at, load(gained + at, STEP) + digits)
+        if sides & _LOSES:
+            store(lost + at, load(lost + at, STEP) - digits)
 
 
 @inline
@@ -73,21 +95,30 @@ def _move_row(
         sums.touched[gaining] = 1
     if losing >= 0 and not sums.touched[losing]:
         sums.touched[losing] = 1
-    columns = sums.stride
-    if columns == source.width + STEP and not is_given(weights):
-        # The last vector would hold only a weight of 1, which is all in the first limb.
-        columns, cells = source.width, sums.limbs * sums.stride
-        if gaining >= 0:
-            sums.cells[gaining * cells + columns] += int(sums.radix)
-        if losing >= 0:
-            sums.cells[losing * cells + columns] -= int(sums.radix)
-    for column in range(0, columns, STEP):
-        scaled = fetch(source, row, column) * load(sums.scales + column, STEP)
-        scaled += load(sums.weight_column + column, STEP)
-        if is_given(weights):
-            scaled, error = two_product(scaled, weights[row])
-            _move_digits(sums, error, column, gaining, losing)
-        _move_digits(sums, scaled, column, gaining, losing)
+    width, limbs, cells = source.width, sums.limbs, sums.limbs * sums.stride
+    gained, lost = sums.cells + gaining * cells, sums.cells + losing * cells
+    sides = _GAINS * (gaining >= 0) + _LOSES * (losing >= 0)
+    weight = weights + row if is_given(weights) else weights
+
+    whole = width & -STEP if source.kind == _FLOAT32 else 0
+    singles = as_pointer(source.data, np.float32) + row * width
+    # The commonest case has a loop of its own, which LLVM frees of all tests.
+    if limbs == 2 and not is_given(weight):
+        for at in range(0, whole, STEP):
+            scaled = convert(load(singles + at, STEP), np.float64) * load(sums.scales + at, STEP)
+            _move_values(sums, 2, scaled, weight, gained + at, lost + at, sides)
+    else:
+        for at in range(0, whole, STEP):
+            scaled = convert(load(singles + at, STEP), np.float64) * load(sums.scales + at, STEP)
+            _move_values(sums, limbs, scaled, weight, gained + at, lost + at, sides)
+
+    for at in range(whole, sums.stride, STEP):
+        scaled = load(sums.weight_column + at, STEP)
+        if at < width:
+            scaled += fetch(source, row, at) * load(sums.scales + at, STEP)
+        # A weight of 1 by itself is all in the first limb.
+        needed = limbs if at < width or is_given(weight) else 1
+        _move_values(sums, needed, scaled, weight, gained + at, lost + at, sides)
 
 
 @Kernel
@@ -134,6 +165,8 @@ def _list_moved(
     found, row, moved, shift = 0, base, 0, 0
     while row < stop and found < MOVE_BATCH and row - base < _ROWS_PER_LIST:
         count = min(stop - row, _LABELS)
+        prefetch(labels + row + _LABELS_AHEAD, 1)
+        prefetch((previous if is_given(previous) else labels) + row + _LABELS_AHEAD, 1)
         new = load_first(labels + row, count, _LABELS)
         old = load_first((previous if is_given(previous) else labels) + row, count, _LABELS)
         changed = bits(old != new) if is_given(previous) else (1 << count) - 1

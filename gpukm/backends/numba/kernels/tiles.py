@@ -4,6 +4,9 @@ A word is an int32 that holds two int16 columns. A panel is PANEL rows transpose
 vector holds the same word of many rows. A tile multiplies a panel by a few centers, whose words
 are broadcast, and keeps every sum in a register. Centers are stored negated, so a sum that starts
 at half the center's squared norm ends as the score |c|^2 / 2 - x.c.
+
+Listed rows are not worth transposing. For them the centers are transposed, in bands of BAND, and
+the rows' words are broadcast from where they lie.
 """
 
 from collections.abc import Callable
@@ -44,6 +47,10 @@ def _target() -> Target:
 TARGET = _target()
 PANEL = 2 * TARGET.lanes
 CENTER_STEP = 8  # tiles run over whole multiples of this many centers
+BAND = 16  # groups are whole multiples of it
+BAND_REGISTERS = BAND // TARGET.lanes
+# Each listed row of a tile also takes a register for its address.
+LISTED_ROWS = min(8, 2 * TARGET.centers // BAND_REGISTERS)
 
 _REGISTER = v.llvm_type(types.int32, TARGET.lanes)
 _SCORES = v.Vector(types.int32, PANEL)
@@ -68,6 +75,37 @@ def _at(builder: Any, pointer: ir.Value, index: ir.Value, stride: Any, extra: in
     return builder.gep(pointer, [builder.add(builder.mul(index, stride), index.type(extra))])
 
 
+def read_registers(builder: Any, pointer: ir.Value, count: int) -> list[ir.Value]:
+    places = (builder.gep(pointer, [I32(part * TARGET.lanes)]) for part in range(count))
+    return [v.read(builder, place, _REGISTER) for place in places]
+
+
+def emit_sums(
+    builder: Any,
+    starts: list[list[ir.Value]],
+    transposed: ir.Value,
+    points: list[ir.Value],
+    span: tuple[ir.Value, ir.Value],
+    multiply_add: Callable[..., ir.Value] = _multiply_add,
+) -> list[list[ir.Value]]:
+    """For each point, its starts plus its products with a panel or band, over a span of words."""
+    sums = [[cgutils.alloca_once_value(builder, start) for start in own] for own in starts]
+    builder.assume(builder.icmp_signed("<", *span))
+    with cgutils.for_range_slice(builder, *span, span[0].type(1)) as (word, _):
+        line = _at(builder, transposed, word, len(sums[0]) * TARGET.lanes)
+        registers = read_registers(builder, line, len(sums[0]))
+        for point, own in zip(points, sums, strict=True):
+            spread = v.spread(builder, builder.load(builder.gep(point, [word])), TARGET.lanes)
+            for slot, register in zip(own, registers, strict=True):
+                builder.store(multiply_add(builder, builder.load(slot), register, spread), slot)
+    return [[builder.load(slot) for slot in own] for own in sums]
+
+
+def listed_rows(builder: Any, members: ir.Value) -> list[ir.Value]:
+    places = (builder.gep(members, [I32(lane)]) for lane in range(LISTED_ROWS))
+    return [builder.zext(builder.load(place), ir.IntType(64)) for place in places]
+
+
 def _emit_tiles(
     builder: Any,
     operands: tuple[ir.Value, ...],
@@ -75,30 +113,14 @@ def _emit_tiles(
 ) -> None:
     """Call `visit(center, scores)` for each center in turn, with the whole panel's scores."""
     panel, words, center_words, half_norms, first, last = operands
-    sums = [[cgutils.alloca_once(builder, _REGISTER) for _ in "ab"] for _ in range(TARGET.centers)]
     with cgutils.for_range_slice(builder, first, last, first.type(TARGET.centers)) as (start, _):
         centers = [builder.add(start, start.type(offset)) for offset in range(TARGET.centers)]
+        halves = (builder.load(builder.gep(half_norms, [center])) for center in centers)
+        starts = [[v.spread(builder, half, TARGET.lanes)] * 2 for half in halves]
+        points = [_at(builder, center_words, center, words) for center in centers]
+        sums = emit_sums(builder, starts, panel, points, (words.type(0), words))
         for center, pair in zip(centers, sums, strict=True):
-            half = v.spread(builder, builder.load(builder.gep(half_norms, [center])), TARGET.lanes)
-            for slot in pair:
-                builder.store(half, slot)
-
-        starts = [_at(builder, center_words, center, words) for center in centers]
-        builder.assume(builder.icmp_signed(">", words, words.type(0)))
-        with cgutils.for_range(builder, words) as loop:
-            rows = [
-                v.read(builder, _at(builder, panel, loop.index, PANEL, offset), _REGISTER)
-                for offset in (0, TARGET.lanes)
-            ]
-            for center_start, pair in zip(starts, sums, strict=True):
-                word = builder.load(builder.gep(center_start, [loop.index]))
-                word = v.spread(builder, word, TARGET.lanes)
-                for slot, row in zip(pair, rows, strict=True):
-                    builder.store(_multiply_add(builder, builder.load(slot), row, word), slot)
-
-        for center, pair in zip(centers, sums, strict=True):
-            low, high = map(builder.load, pair)
-            visit(center, v.shuffle(builder, low, high, range(PANEL)))
+            visit(center, v.concatenated(builder, pair))
 
 
 def _operand_types(panel: Any) -> tuple[Any, ...]:
@@ -155,6 +177,29 @@ def list_hits(hits: Any, limits: Any, panel: Any, *_: Any) -> Any:
         return builder.load(count)
 
     return types.int64, emit, (hits, limits, *_operand_types(panel))
+
+
+@v.primitive
+def score_band(scores: Any, *_: Any) -> Any:
+    """(scores, members, row_words, words, anchors, band, half_norms, first): store a band's scores
+    for LISTED_ROWS rows. It begins at the position `first`. A row's anchor gets NO_SCORE.
+    """
+
+    def emit(builder: Any, scores: ir.Value, members: ir.Value, *operands: ir.Value) -> None:
+        row_words, words, anchors, band, half_norms, first = operands
+        rows = listed_rows(builder, members)
+        starts = [read_registers(builder, half_norms, BAND_REGISTERS)] * LISTED_ROWS
+        points = [_at(builder, row_words, row, words) for row in rows]
+        sums = emit_sums(builder, starts, band, points, (words.type(0), words))
+        line = v.llvm_type(types.int32, BAND)
+        positions = builder.add(v.spread(builder, first, BAND), line(list(range(BAND))))
+        for lane, (row, parts) in enumerate(zip(rows, sums, strict=True)):
+            anchor = v.spread(builder, builder.load(builder.gep(anchors, [row])), BAND)
+            is_anchor = builder.icmp_signed("==", positions, anchor)
+            own = builder.select(is_anchor, line(NO_SCORE), v.concatenated(builder, parts))
+            v.write(builder, builder.gep(scores, [I32(lane * BAND)]), own)
+
+    return types.none, emit, (*[scores] * 3, types.int64, *[scores] * 3, types.int32)
 
 
 @v.primitive

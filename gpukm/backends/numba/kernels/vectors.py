@@ -105,6 +105,13 @@ def first_lanes(builder: Any, count: ir.Value, lanes: int) -> ir.Value:
     return builder.icmp_signed("<", numbers, spread(builder, builder.trunc(count, I32), lanes))
 
 
+def concatenated(builder: Any, parts: Sequence[ir.Value]) -> ir.Value:
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return parts[0]
+
+
 def _swap_blocks(builder: Any, a: ir.Value, b: ir.Value, block: int) -> list[ir.Value]:
     """Exchange the odd blocks of lanes in `a` with the even ones in `b`."""
     size = a.type.count
@@ -208,6 +215,20 @@ def load_every(pointer: Any, stride: Any, lanes: Any) -> Any:
         for lane in range(lanes.literal_value):
             value = builder.load(builder.gep(address, [builder.mul(stride, stride.type(lane))]))
             vector = builder.insert_element(vector, value, I32(lane))
+        return vector
+
+    return Vector(pointer.dtype, lanes.literal_value), emit
+
+
+@primitive
+def gather(pointer: Any, numbers: Any, lanes: Any) -> Any:
+    """Load the values that `numbers` lists. Many processors' own instruction is slower."""
+
+    def emit(builder: Any, address: ir.Value, numbers: ir.Value, _: ir.Value) -> ir.Value:
+        vector = llvm_type(pointer.dtype, lanes.literal_value)(ir.Undefined)
+        for lane in map(I32, range(lanes.literal_value)):
+            value = builder.load(builder.gep(address, [builder.load(builder.gep(numbers, [lane]))]))
+            vector = builder.insert_element(vector, value, lane)
         return vector
 
     return Vector(pointer.dtype, lanes.literal_value), emit
@@ -320,22 +341,32 @@ def least(vector: Vector) -> Any:
     return vector.dtype, lambda builder, value: _folded(builder, value, partial(smaller, builder))
 
 
-@primitive
-def row_totals(square: Any, lanes: Any) -> Any:
-    """The `total` of each row of a square in memory, for a fraction of the work."""
+def _by_row(square: Any, lanes: Any, combine: Callable[..., ir.Value]) -> Any:
     vector = llvm_type(square.dtype, lanes.literal_value)
 
     def emit(builder: Any, address: ir.Value, _: ir.Value) -> ir.Value:
-        add = builder.fadd if isinstance(square.dtype, types.Float) else builder.add
         starts = (builder.gep(address, [I32(row * vector.count)]) for row in range(vector.count))
         rows = [read(builder, start, vector) for start in starts]
         while len(rows) > 1:
             block = vector.count // len(rows)
             pairs = zip(rows[::2], rows[1::2], strict=True)
-            rows = [add(*_swap_blocks(builder, a, b, block)) for a, b in pairs]
+            rows = [combine(builder, *_swap_blocks(builder, a, b, block)) for a, b in pairs]
         return rows[0]
 
     return Vector(square.dtype, vector.count), emit
+
+
+@primitive
+def row_totals(square: Any, lanes: Any) -> Any:
+    """The `total` of each row of a square in memory, for a fraction of the work."""
+    is_float = isinstance(square.dtype, types.Float)
+    return _by_row(square, lanes, ir.IRBuilder.fadd if is_float else ir.IRBuilder.add)
+
+
+@primitive
+def row_minima(square: Any, lanes: Any) -> Any:
+    """The `least` of each row of a square in memory."""
+    return _by_row(square, lanes, _extreme("<", Vector(square.dtype, lanes.literal_value))[1])
 
 
 def llvm_type(dtype: Any, lanes: int) -> ir.VectorType:

@@ -3,18 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from gpukm.backends.numba.int8.operands import SCORE_ALLOWANCE
 from gpukm.backends.numba.int8.rounding import round_points, set_starts
-from gpukm.backends.numba.int8.tiles import LENGTH, RESIDUAL, STEP, emit_products
+from gpukm.backends.numba.int8.tiles import emit_bound, emit_products, terms_of_each, terms_of_one
 from gpukm.backends.numba.kernels import vectors as v
 from gpukm.backends.numba.kernels.compiling import inline, inner
 from gpukm.backends.numba.kernels.first_pass import Int8Points
 from gpukm.backends.numba.kernels.pointers import Int32s
-from gpukm.backends.numba.kernels.tiles import TARGET, multiply_add
+from gpukm.backends.numba.kernels.tiles import PANEL, TARGET, multiply_add
 from gpukm.backends.numba.kernels.vectors import full, load, prefetch, total
 from gpukm.backends.numba.top.scores import Panels, Rows
 
@@ -48,60 +47,31 @@ def round_rows(rows: Rows, words: int, count: int, out: Int8Rows) -> None:
 
 
 @v.primitive
-def _store_bounds(scores: Any, _: Any, norms: Any, __: Any, terms: Any, *rest: Any) -> Any:
-    """`store_scores`, but a number that the score is not below. The bound is `least_score`'s."""
+def _store_bounds(scores: Any, _: Any, norms: Any, __: Any, centers: Any, *rest: Any) -> Any:
+    """`store_scores`, but a number that the score is not below."""
 
-    def emit(
-        builder: Any,
-        scores: Any,
-        stride: Any,
-        norms: Any,
-        halvings: Any,
-        terms: Any,
-        capacity: Any,
-        panel: Any,
-        words: Any,
-        rows: Any,
-        starts: Any,
-        count: Any,
-    ) -> None:
-        word, (_, row_terms, _, row_capacity) = words.type, cgutils.unpack_tuple(builder, rows)
-        floats, integers = (v.llvm_type(each, _LANES) for each in (types.float32, types.int32))
-
-        def at(pointer: ir.Value, line: Any, length: ir.Value, offset: Any) -> ir.Value:
-            line, offset = (word(n) if isinstance(n, int) else n for n in (line, offset))
-            return builder.gep(pointer, [builder.add(builder.mul(line, length), offset)])
-
-        def spread(address: ir.Value) -> ir.Value:
-            return v.spread(builder, builder.load(address), _LANES)
-
-        def multiply_add(*values: ir.Value) -> ir.Value:
-            return v.call(builder, f"llvm.fmuladd.{v.suffix(floats)}", floats, *values)
-
-        kinds = STEP, RESIDUAL, LENGTH
+    def emit(builder: Any, scores: Any, stride: Any, norms: Any, halvings: Any, *rest: Any) -> None:
+        centers, center, rows, starts, count = rest
+        panels, _, words, _ = cgutils.unpack_tuple(builder, centers)
+        panel, word = builder.gep(panels, [builder.mul(center, words)]), words.type
+        floats, integers = (v.llvm_type(each, PANEL) for each in (types.float32, types.int32))
         with cgutils.for_range_slice(builder, word(0), count, word(TARGET.centers)) as (first, _):
             numbers = [builder.add(first, word(offset)) for offset in range(TARGET.centers)]
             products = emit_products(builder, panel, words, rows, starts, numbers)
             for row, pair in zip(numbers, products, strict=True):
-                step, residual, length = (
-                    spread(at(row_terms, t, row_capacity, row)) for t in kinds
-                )
-                shift = spread(builder.gep(halvings, [row]))
-                for lane, product in zip((0, _LANES), pair, strict=True):
-                    own = [v.read(builder, at(terms, t, capacity, lane), floats) for t in kinds]
-                    start = v.read(builder, builder.gep(norms, [word(lane)]), integers)
-                    start = builder.sub(builder.lshr(start, shift), integers(int(SCORE_ALLOWANCE)))
-                    scaled = builder.fmul(builder.sitofp(product, floats), step)
-                    bound = multiply_add(scaled, own[0], builder.sitofp(start, floats))
-                    bound = multiply_add(builder.fneg(length), own[1], bound)
-                    bound = multiply_add(builder.fneg(residual), own[2], bound)
-                    lowest = floats(-(2.0**31))
-                    bound = builder.select(builder.fcmp_ordered(">", bound, lowest), bound, lowest)
-                    v.write(builder, at(scores, row, stride, lane), builder.fptosi(bound, integers))
+                shift = v.spread(builder, builder.load(builder.gep(halvings, [row])), PANEL)
+                start = builder.lshr(v.read(builder, builder.gep(norms, [center]), integers), shift)
+                floor = builder.sitofp(builder.sub(start, integers(int(SCORE_ALLOWANCE))), floats)
+                own = terms_of_one(builder, rows, row, PANEL)
+                others = terms_of_each(builder, centers, center, PANEL)
+                bound = emit_bound(builder, v.concatenated(builder, pair), own, others, floor)
+                lowest = floats(-(2.0**31))
+                bound = builder.select(builder.fcmp_ordered(">", bound, lowest), bound, lowest)
+                line = builder.gep(scores, [builder.mul(row, stride)])
+                v.write(builder, line, builder.fptosi(bound, integers))
 
     whole = types.int64
-    wanted = scores, whole, norms, norms, terms, whole, norms, whole, rest[3], norms, whole
-    return types.none, emit, wanted
+    return types.none, emit, (scores, whole, norms, norms, centers, whole, centers, norms, whole)
 
 
 @inline
@@ -116,16 +86,13 @@ def store_bounds(
     count: int,
 ) -> None:
     """For `count` rows, and the panel that begins with this center."""
-    words, terms, width, capacity = int8.points
     _store_bounds(
         scores,
         stride,
-        panels.half_norms + center,
+        panels.half_norms,
         rows.halvings,
-        terms + center,
-        capacity,
-        words + center * width,
-        width,
+        int8.points,
+        center,
         int8_rows.points,
         int8_rows.starts,
         count,
