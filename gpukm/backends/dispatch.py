@@ -5,6 +5,7 @@ import math
 import os
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, cast
@@ -29,7 +30,7 @@ THRESHOLDS = {
     "batched": 5e7,  # products of one pass over all problems
     "pairwise": 5e8,  # terms of distances: about a second on numpy
     "sparse": 2**23,  # rows times columns
-    "top": 2e10,  # products of all searches among the same centers
+    "top": 2e10,  # products
     # For `host_backend`.
     "centers": 2**16,  # values
     "mixture": 3 * 2**20,  # nanoseconds of a pass on numpy
@@ -137,9 +138,14 @@ def host_beside(
 
 
 def without_compiling(backend: Any, operation: str, work: float = 0) -> Any:
-    """The backend, or numpy if it would finish before numba had compiled this operation."""
-    is_worth = work >= THRESHOLDS[operation] or backend.is_ready(operation)
-    return backend if is_worth else NumpyBackend()
+    """The backend, or numpy until this operation's jobs together would have repaid compiling it."""
+    if work >= THRESHOLDS[operation] or backend.is_ready(operation):
+        return backend
+    _uncompiled_work[operation] += work
+    return backend if _uncompiled_work[operation] >= THRESHOLDS[operation] else NumpyBackend()
+
+
+_uncompiled_work = defaultdict[str, float](float)
 
 
 class _SmallJobs:

@@ -29,7 +29,6 @@ class PreparedCenters:
     def __init__(self, centers: np.ndarray, by_product: bool, avoids_compiling: bool) -> None:
         self.centers, self.by_product, self.avoids_compiling = centers, by_product, avoids_compiling
         self._searches: dict[tuple[str, Any], TopSearch] = {}
-        self._products = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PreparedCenters, (self.centers, self.by_product, self.avoids_compiling)
@@ -43,8 +42,8 @@ class PreparedCenters:
     ) -> tuple[Array, Array]:
         """`TopSearch.best`, or `BadValueError`."""
         if self.avoids_compiling:
-            self._products += max(block.rows.shape[0], _LEAST_ROWS) * row_work(*self.centers.shape)
-            backend = without_compiling(backend, "top", self._products)
+            products = max(block.rows.shape[0], _LEAST_ROWS) * row_work(*self.centers.shape)
+            backend = without_compiling(backend, "top", products)
         place = backend.name, getattr(backend, "device", None)
         if place not in self._searches:  # two threads may both prepare, and either result serves
             self._searches[place] = backend.top_search(self.centers, self.by_product)

@@ -153,7 +153,7 @@ def test_int8_is_given_up_where_it_leaves_too_much(searched):
 def test_int8_is_for_large_jobs_with_room(monkeypatch, n, budget, is_used):
     monkeypatch.setattr(search, "HAS_INT8", True)
     grid = NumbaBackend().block(np.eye(500)).grid
-    assert bool(search.plan_one_pass(grid, n, 256, lambda: budget).int8) == is_used
+    assert bool(search.plan_one_pass(grid, n, 256, budget).int8) == is_used
     assert bool(search.plan_search(grid, n, 256, budget).int8) == is_used
 
 

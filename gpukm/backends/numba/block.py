@@ -1,6 +1,8 @@
 """The primitives on a block of host rows, each sent down the cheapest of its threaded kernels."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -29,7 +31,7 @@ from gpukm.backends.numba.search import (
     plan_search,
 )
 from gpukm.backends.numba.sums import NumbaCenterState, empty_sums, move_between_sums
-from gpukm.backends.numba.threads import spread
+from gpukm.backends.numba.threads import RangeWork, spread
 from gpukm.backends.numerics import groups
 from gpukm.backends.numerics.limbs import LimbLayout
 from gpukm.backends.numerics.normalization import find_normalization
@@ -40,6 +42,7 @@ from gpukm.runtime.host_memory import free_host_bytes
 _COUNTING = np.arange(1024, dtype=np.int32)
 _FEW_VALUES = 2**18  # a block this small is not worth asking how much memory is free
 _FEW_BYTES = 2**25  # nor is one that may take no more than this
+_ASSUMED_FREE = 2**30
 _TERMS_FOR_PRODUCTS = 2**20
 
 # Nanoseconds of Python around one pass on the grid, and around making the grid.
@@ -69,7 +72,7 @@ class NumbaBlock(NumpyBlock):
     @cached_property
     def screen_budget(self) -> int:
         is_small = self.rows.size < _FEW_VALUES or (self.screen_limit or 2**62) < _FEW_BYTES
-        free = 2**30 if is_small else free_host_bytes()
+        free = _ASSUMED_FREE if is_small else free_host_bytes()
         return groups.screen_budget(self.rows.nbytes, free, self.screen_limit)
 
     def _grid_saving(self, k: int, for_labels: bool = True) -> float:
@@ -104,7 +107,9 @@ class NumbaBlock(NumpyBlock):
         n, kept = len(self.rows), {} if self.workspace is None else self.workspace
         if n not in kept:
             kept.clear()
-            kept[n] = plan_one_pass(self.grid, n, k, lambda: self.screen_budget)
+            # It takes a megabyte or so for each thread, which is not worth asking what is free.
+            budget = groups.screen_budget(self.rows.nbytes, _ASSUMED_FREE, self.screen_limit)
+            kept[n] = plan_one_pass(self.grid, n, k, budget)
         search: GridSearch = kept[n]
         search.grid = self.grid
         return search
@@ -194,20 +199,20 @@ class NumbaAssigner(Assigner):
     def reassign(self) -> None:
         if self.search is None:
             self.block.plain.label(self.state.positions, self.next)
-        else:
-            self.search.set_centers(self.state.positions)
-            self.search.label(self.block.source, self.rounded, self.next)
-        self._adopt_next()
+            self._adopt_next()
+            return
+        self.search.set_centers(self.state.positions)
+        self._adopt_next(partial(self.search.label, self.block.source, self.rounded, self.next, 0))
 
     def relabel(self, rows: np.ndarray, clusters: np.ndarray) -> None:
         self.next[:] = self.current
         self.next[rows] = clusters
         self._adopt_next()
 
-    def _adopt_next(self) -> None:
+    def _adopt_next(self, find_labels: Callable[[RangeWork | None], None] | None = None) -> None:
         previous = self.current if self.started else None
-        sums = self.state.padded_sums
-        move_between_sums(self.block.source, self.block.weights, sums, previous, self.next)
+        block, sums = self.block, self.state.padded_sums
+        move_between_sums(block.source, block.weights, sums, previous, self.next, find_labels)
         self.current, self.next, self.started = self.next, self.current, True
 
     def labels(self) -> np.ndarray:

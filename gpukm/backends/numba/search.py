@@ -1,7 +1,6 @@
 """Passes of the nearest-center kernel over rows, with or without bounds between them."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ from gpukm.backends.numba.kernels.screen import FARTHEST, Centers
 from gpukm.backends.numba.kernels.source import Source, padded
 from gpukm.backends.numba.kernels.tiles import CENTER_STEP, TARGET
 from gpukm.backends.numba.plain import PlainSearch
-from gpukm.backends.numba.threads import PerThread, spread, thread_limit
+from gpukm.backends.numba.threads import PerThread, RangeWork, spread, thread_limit
 from gpukm.backends.numerics import groups
 from gpukm.runtime import work
 from gpukm.runtime.first_use import LOADING
@@ -83,11 +82,17 @@ class GridSearch:
         return _NO_MEMORY
 
     def label(
-        self, source: Source, rounded: Rounded | None, labels: np.ndarray, position: int = 0
+        self,
+        source: Source,
+        rounded: Rounded | None,
+        labels: np.ndarray,
+        position: int = 0,
+        then: RangeWork | None = None,
     ) -> None:
         """Write the nearest centers of the rows from `position` on to `labels`, padded to ROW_STEP.
 
-        Without a rounded copy of the rows, each thread rounds a batch at a time.
+        Without a rounded copy of the rows, each thread rounds a batch at a time. `then` gets each
+        range that is done.
         """
         grid = self.grid
 
@@ -108,12 +113,18 @@ class GridSearch:
                 scored += search(thread, batch, 0, first, last)
             return scored
 
+        def search_and_pass_on(*span: int) -> int:
+            scored = search_range(*span)
+            if then is not None:
+                then(*span)
+            return scored
+
         cost = scoring_cost(source.width, self.centers.positions)
         if rounded is None:
             cost += rounding_cost(source.width)
         step = self.chunk_rows if self.has_bounds else ROW_STEP
         n, k, positions = len(source.data), len(self.centers.exact), self.centers.positions
-        scored = sum(spread(search_range, n, cost, step))
+        scored = sum(spread(search_and_pass_on, n, cost, step))
         self.scored += scored
         self.offered += n * positions
         work.count(n * k, min(scored * k // positions, n * k))  # without the padding
@@ -255,11 +266,11 @@ def _int8_row_bytes(grid: Int16Grid) -> int:
     return padded(2 * grid.words, 64) + 16
 
 
-def plan_one_pass(grid: Int16Grid, n_rows: int, k: int, budget: Callable[[], int]) -> GridSearch:
-    """The fastest search for one pass. The budget is asked for only if it matters."""
+def plan_one_pass(grid: Int16Grid, n_rows: int, k: int, budget: int) -> GridSearch:
+    """The fastest search for one pass."""
     if _suits_int8(grid, n_rows, k):
         row_bytes = rounded_bytes(grid, 1) + _int8_row_bytes(grid) + 2 * _MOST_GROUPS_OF_ONE_PASS
-        affordable = budget() // (thread_limit() * row_bytes) & -ROW_STEP
+        affordable = budget // (thread_limit() * row_bytes) & -ROW_STEP
         if affordable >= _LEAST_BATCH_ROWS:
             chunk_rows = _equal_chunks(n_rows, min(affordable, _cached_rows(grid)))
             return Int8Search(grid, n_rows, chunk_rows, k)

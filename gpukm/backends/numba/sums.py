@@ -1,16 +1,17 @@
 """Exact sums on several threads, and the centers that follow from them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gpukm.backends.numba.arrays import aligned_zeros
 from gpukm.backends.numba.kernels.source import Source, padded
 from gpukm.backends.numba.kernels.sums import MOVE_BATCH, Sums, move_rows, move_to_means
-from gpukm.backends.numba.threads import spread, threads_for
+from gpukm.backends.numba.threads import RangeWork, spread, threads_for
 from gpukm.backends.numerics.limbs import LimbLayout
 from gpukm.backends.numpy.center_state import NumpyCenterState
 
-_TOO_LITTLE_TO_SHARE = 100_000  # nanoseconds
-_MOST_PRIVATE_BYTES = 2**20
+_MOST_FUSED_BYTES, _MOST_PRIVATE_BYTES = 2**18, 2**20
 _MOST_COST_AT_ONCE = 2e8  # so that Ctrl-C is heard
 
 
@@ -31,18 +32,29 @@ def move_between_sums(
     sums: Sums,
     previous: np.ndarray | None,
     labels: np.ndarray,
+    find_labels: Callable[[RangeWork | None], None] | None = None,
 ) -> None:
-    """Move each row whose label changed; without `previous`, add every row."""
+    """Move each row whose label changed; without `previous`, add every row.
+
+    `find_labels(then)` first writes the labels, and passes each finished range to `then`, if given.
+    """
     n, k = len(source.data), len(sums.cells)
     cost = (3 + sums.cells[0].size / 4) * (1 if previous is None else 0.1)
+    copies = {0: sums}
 
     def move(target: Sums, clusters: tuple[int, ...], rows: tuple[int, int]) -> None:
         pending = np.empty(2 * MOVE_BATCH, np.int32)
         move_rows(source, weights, target, previous, labels, pending, *clusters, *rows)
 
-    if n * cost < _TOO_LITTLE_TO_SHARE:
-        move(sums, (0, k), (0, n))
-        return
+    def move_privately(thread: int, start: int, stop: int) -> None:
+        if thread not in copies:
+            copies[thread] = sums._replace(cells=aligned_zeros(sums.cells.size, np.int64))
+        move(copies[thread], (0, k), (start, stop))
+
+    # Threads then wake once in an iteration, and find the labels in their cache.
+    is_fused = find_labels is not None and sums.cells.nbytes <= _MOST_FUSED_BYTES
+    if find_labels is not None:
+        find_labels(move_privately if is_fused else None)
     if sums.cells.nbytes > _MOST_PRIVATE_BYTES:
         # Each thread reads all labels, and alone writes to its own clusters.
         stretch = max(1, int(_MOST_COST_AT_ONCE / cost))
@@ -50,16 +62,8 @@ def move_between_sums(
             total = (rows[1] - rows[0]) * cost
             share = -(-k // threads_for(total))
             spread(lambda _, *own, rows=rows: move(sums, own, rows), k, total / k, share)
-        return
-
-    copies = {0: sums}
-
-    def move_privately(thread: int, start: int, stop: int) -> None:
-        if thread not in copies:
-            copies[thread] = sums._replace(cells=aligned_zeros(sums.cells.size, np.int64))
-        move(copies[thread], (0, k), (start, stop))
-
-    spread(move_privately, n, cost)
+    elif not is_fused:
+        spread(move_privately, n, cost)
     for copy in list(copies.values())[1:]:
         np.add(sums.cells, copy.cells.reshape(sums.cells.shape), out=sums.cells)
 

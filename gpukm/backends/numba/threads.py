@@ -18,6 +18,7 @@ from gpukm.runtime.cores import allowed_cores, allowed_threads
 from gpukm.runtime.pools import Pool
 
 Result = TypeVar("Result")
+RangeWork = Callable[[int, int, int], None]  # takes a thread's number, a start and a stop
 
 # Costs are rough nanoseconds on one core. Waking a thread takes tens of microseconds, and a task
 # cannot be interrupted.

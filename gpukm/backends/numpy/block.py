@@ -15,6 +15,9 @@ from gpukm.runtime.chunks import row_slices
 NO_CLUSTER = -1
 
 
+_WIDE = 128
+
+
 class NumpyBlock(Block):
     rows: np.ndarray
     weights: np.ndarray | None
@@ -26,7 +29,10 @@ class NumpyBlock(Block):
         n, d = self.rows.shape
         low, high, finest = np.full(d, np.inf), np.full(d, -np.inf), np.full(d, np.inf)
         for part in row_slices(n, d):
-            columns = self.rows[part].T.astype(np.float64, order="C")
+            columns = self.rows[part].T
+            # NumPy reduces fast only along a long axis that is contiguous, or across one.
+            dtype = np.promote_types(columns.dtype, np.float32)
+            columns = columns.astype(dtype, order="C" if d < _WIDE else "K", copy=False)
             low, high = np.minimum(low, columns.min(axis=1)), np.maximum(high, columns.max(axis=1))
             magnitudes = np.where(columns == 0, np.inf, np.abs(columns))
             finest = np.minimum(finest, magnitudes.min(axis=1))

@@ -12,12 +12,20 @@ from gpukm.backends.numba.threads import PerThread, spread
 _GROUP_ROWS = 128
 
 
+def _as_doubles(points: np.ndarray) -> np.ndarray:
+    if points.dtype == np.float64:
+        return points
+    doubles = np.empty(points.shape)
+    spread(lambda _, a, b: np.copyto(doubles[a:b], points[a:b]), len(points), points.shape[1])
+    return doubles
+
+
 class NumbaSums(TwoWaySums):
     rows_at_once = 2**14
 
     def __init__(self, metric: Metric, rows: np.ndarray, n_slots: int) -> None:
         super().__init__(metric, rows, n_slots)
-        self._rows = rows.astype(np.float64, copy=False)
+        self._rows = _as_doubles(rows)
         # An odd number of cache lines apart, so that the slots do not evict each other.
         pitch = padded(len(rows), 16) + 8
         self._sums = aligned_zeros(n_slots * pitch, np.float64).reshape(n_slots, pitch)
@@ -40,7 +48,7 @@ class NumbaSums(TwoWaySums):
         job = Job(
             self.metric.kind,
             self._rows,
-            targets.astype(np.float64, copy=False),
+            _as_doubles(targets),
             m,
             width,
             ends,

@@ -66,10 +66,7 @@ def _rough_inverse_root(vector: Any) -> Any:
     def emit(builder: Any, values: ir.Value) -> ir.Value:
         name, every = "llvm.x86.avx512.rsqrt14.pd.512", ir.IntType(8)(-1)
         parts = [v.call(builder, name, x.type, x, x, every) for x in _pieces(builder, values)]
-        while len(parts) > 1:
-            pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [v.shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-        return parts[0]
+        return v.concatenated(builder, parts)
 
     return vector, emit
 
