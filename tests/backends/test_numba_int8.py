@@ -190,9 +190,9 @@ print(kernel.inspect_asm(kernel.signatures[0]))
 @pytest.mark.parametrize(
     ("processor", "feature", "product", "register", "count"),
     [
-        ("icelake-server", "avx512vnni", "vpdpbusd", "zmm", 16),
+        ("icelake-server", "avx512vnni", "vpdpbusd", "zmm", 8),
         ("alderlake", "avxvnni", "vpdpbusd", "ymm", 8),
-        ("skylake-avx512", "avx512bw", "vpmaddubsw", "zmm", 16),
+        ("skylake-avx512", "avx512bw", "vpmaddubsw", "zmm", 8),
     ],
 )
 def test_the_inner_loop_of_other_processors(processor, feature, product, register, count):
@@ -208,9 +208,8 @@ def test_the_inner_loop_of_other_processors(processor, feature, product, registe
         for name, operands_text in re.findall(r"^\t(?:\{vex\}\t)?(v\w+)\t(.*)", loop, re.MULTILINE):
             *sources, target = operands_text.split(", ")
             if name == product:
-                signed, unsigned = sources  # in this syntax, the last operand comes first
-                assert "broadcast" in loaded_by[signed], loop  # a center's word
-                assert "mov" in loaded_by[unsigned], loop  # the rows
+                # Panels broadcast a center's word, and bands a row's.
+                assert sum("broadcast" in loaded_by.get(each, "") for each in sources) == 1, loop
                 assert register in target
                 products += 1
             loaded_by[target] = name

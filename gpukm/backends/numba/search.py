@@ -46,7 +46,7 @@ _CHUNK_BYTES = 512 * 1024
 # Bounds repay their upkeep once a row costs this many nanoseconds to score in full.
 BOUNDS_FROM_COST = 24
 _LANDMARKS = 32
-_WIDE_WORDS = 64  # from here on, scoring outweighs gathering, and smaller groups skip more
+_WIDE_WORDS = 36  # from here on, scoring outweighs gathering, and smaller groups skip more
 HAS_INT8 = TARGET.instruction is not None  # without an instruction, it is slower than int16
 INT8_FROM_GROUPS = 4
 INT8_TO_WORDS = 8192  # up to here its sums fit int32
