@@ -12,7 +12,7 @@ import pytest
 import gpukm
 from gpukm.backends.numba import NumbaBackend, search, threads
 from gpukm.backends.numba.arrays import source_of
-from gpukm.backends.numba.grid import make_scratch, place_groups, round_all
+from gpukm.backends.numba.grid import make_scratch, place_centers, round_all
 from gpukm.backends.numba.int8 import operands
 from gpukm.backends.numba.int8.bounds import raise_bounds
 from gpukm.backends.numba.int8.tiles import FORM, LENGTH, RESIDUAL
@@ -29,7 +29,7 @@ def int8_bounds(rows, centers, is_dense=True, without=None):
     """For points of the grid, (groups, N): the bounds, and the true distances to each group."""
     width = rows.shape[1]
     grid = Int16Grid(np.zeros(width + 16), None, 1.0, (width + 1) // 2, 32_766.0, 0.5)
-    source, placed = source_of(rows), place_groups(centers, grid, GROUP)
+    source, placed = source_of(rows), place_centers(centers, grid, GROUP)
     int8 = operands.Int8Operands(grid, N, least_centers=0)
     int8.set_centers(placed)
     if without is not None:

@@ -25,7 +25,8 @@ _MOST_SAMPLE_PASSES, _SAMPLE_PASSES_PER_ROW_OF_A_CLUSTER = 400, 6
 _WORK_PER_PASS = 1e5  # besides the rows
 _PLAIN_PASS_COST = 8  # of measuring every pair, beside screening it
 
-_FAILURES_PER_CENTER = 5  # in a row, after which the search gives up
+# In a row, after which the search gives up. On a sample, late gains are mostly its accidents.
+_FAILURES_PER_CENTER, _FAILURES_PER_CENTER_ON_A_SAMPLE = 5, 3
 _FIRST_SHARE = 0.15  # of the centers, moved in the first cycle
 _LEAST_GAIN = 1e-4  # of the inertia, for a cycle to count as a success
 _TOLERANCE = 3e-4  # a center's squared shift, over a row's mean error
@@ -49,9 +50,8 @@ def refined(
     iterations = int(min(max(affordable, _LEAST_ITERATIONS), _MOST_ITERATIONS))
     best = search.settle(centers, iterations)
     breadth, failures = min(max(5, int(_FIRST_SHARE * k)), k // 2), 0
-    while (
-        search.work < budget and failures < effort * _FAILURES_PER_CENTER * k and best.inertia > 0
-    ):
+    patience = _FAILURES_PER_CENTER_ON_A_SAMPLE if sample.n_rows < n_rows else _FAILURES_PER_CENTER
+    while search.work < budget and failures < effort * patience * k and best.inertia > 0:
         moves = breadth or int(rng.integers(1, max(3, k // 20), endpoint=True))
         # Greedy choices suit many centers; with few, only random ones reach the last optimum.
         randomness = 0.0 if breadth else min(1.5, 30 / k) * 2 * rng.random()

@@ -98,12 +98,8 @@ def as_bands(words: np.ndarray, width: int, count: int) -> np.ndarray:
     return bands
 
 
-def place_groups(
-    centers: np.ndarray, grid: Int16Grid, group_size: int, order: np.ndarray | None = None
-) -> Centers:
-    """`place_centers` for a search with bounds."""
-    placed = place_centers(centers, grid, group_size, order)
-    return placed._replace(bands=as_bands(placed.rounded.words, grid.words, len(centers)))
+def with_bands(centers: Centers, grid: Int16Grid) -> Centers:
+    return centers._replace(bands=as_bands(centers.rounded.words, grid.words, centers.positions))
 
 
 def make_scratch(grid: Int16Grid, chunk_rows: int) -> Scratch:

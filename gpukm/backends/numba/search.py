@@ -10,10 +10,10 @@ from gpukm.backends.numba.grid import (
     empty_rounded,
     make_scratch,
     place_centers,
-    place_groups,
     rounded_bytes,
     rounding_cost,
     scoring_cost,
+    with_bands,
 )
 from gpukm.backends.numba.kernels.bounds import ROW_STEP
 from gpukm.backends.numba.kernels.first_pass import Int8Pass, Int8Points
@@ -142,7 +142,7 @@ class Int8Search(GridSearch):
         self.int8 = _int8_operands(grid, self.chunk_rows)
 
     def set_centers(self, centers: np.ndarray) -> None:
-        self.centers = place_groups(centers, self.grid, self.group_size)
+        self.centers = with_bands(place_centers(centers, self.grid, self.group_size), self.grid)
         self.int8.set_centers(self.centers)
 
     def memory_from(self, position: int, thread: int) -> Memory:
@@ -168,25 +168,27 @@ class BoundedSearch(GridSearch):
         self.order: np.ndarray | None = None
 
     def set_centers(self, centers: np.ndarray) -> None:
-        self._follow(centers)
+        if self.order is None:
+            self.order = _group_order(centers, self.group_size)
+            placed = place_centers(centers, self.grid, self.group_size, self.order)
+        else:
+            placed = self._follow(centers)
+        self.centers = with_bands(placed, self.grid)
         if self.int8 and self.int8.has_repaid():
             self.int8.set_centers(self.centers)
         else:
             self.int8 = None  # the bounds that fail in later passes are closer calls still
 
-    def _follow(self, centers: np.ndarray) -> None:
-        if self.order is None:
-            self.order = _group_order(centers, self.group_size)
-            self.centers = place_groups(centers, self.grid, self.group_size, self.order)
-            return
-        before = self.centers.rounded.words.view(np.int16)
-        self.centers = place_groups(centers, self.grid, self.group_size, self.order)
-        drift = np.empty(len(centers), np.float32)
-        measure_drift(
-            before, self.centers.rounded.words.view(np.int16), len(centers), self.grid.words, drift
-        )
+    def _follow(self, centers: np.ndarray) -> Centers:
+        """Place the centers again, and note how far they have moved on the grid."""
+        before, drift = self.centers.rounded.words, np.empty(len(centers), np.float32)
+        del self.centers  # its other arrays make room for the new ones
+        placed = place_centers(centers, self.grid, self.group_size, self.order)
+        points = before.view(np.int16), placed.rounded.words.view(np.int16)
+        measure_drift(*points, len(centers), self.grid.words, drift)
         most = np.minimum(np.ceil(np.maximum.reduceat(drift, self.group_starts)), FARTHEST)
         self.memory = self.memory._replace(drift=drift, group_drift=most.astype(np.uint16))
+        return placed
 
     def are_clear(self, rounded: Rounded, n_rows: int, margin: float) -> np.ndarray:
         """Which rows pass the kernels' test of their bounds, `reach_beyond`, by `margin` more."""

@@ -35,6 +35,8 @@ def empty_starts(points: Int8Points) -> np.ndarray:
 class Int8Operands:
     """Call `set_centers` before each pass."""
 
+    bands: np.ndarray | None
+
     def __init__(self, grid: Int16Grid, chunk_rows: int, least_centers: int) -> None:
         self.grid, self.least_centers = grid, least_centers
         self.address = bounds.raise_bounds.address_as(first_pass.raise_bounds)
@@ -43,6 +45,7 @@ class Int8Operands:
 
     def set_centers(self, centers: Centers) -> None:
         k, words = len(centers.exact), self.grid.words
+        self.bands = None  # to make room
         self.centers = empty_points(self.grid, padded(k, BAND))
         self.centers.terms[FLOOR, k:] = np.inf
         self.starts = empty_starts(self.centers)
