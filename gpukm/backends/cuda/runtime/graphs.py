@@ -57,10 +57,12 @@ def _packed(argument: Any) -> bytes:
 
 def _add_node(graph: c_void_p, last: c_void_p, step: Launch | Fill, context: c_void_p) -> int:
     """Add the step after the node `last`, which it then replaces. Returns the driver's status."""
-    driver, before = _driver(), c_void_p(last.value)
-    place = byref(last), graph, byref(before), c_size_t(before.value is not None)
+    driver, before = _driver(), byref(c_void_p(last.value)) if last else None
+    place = byref(last), graph, before, c_size_t(bool(last))
     if isinstance(step, Fill):
         array = step.array
+        if not array.nbytes:
+            return 0
         word = 4 if (array.data.ptr | array.nbytes) % 4 == 0 else 1
         value = int.from_bytes(bytes([step.byte] * word))
         node = _FILL_NODE.pack(array.data.ptr, 0, value, word, array.nbytes // word, 1)
@@ -91,6 +93,7 @@ def graph_of(cupy: Any, steps: Sequence[Launch | Fill]) -> Callable[[], None]:
         driver.cuGraphDestroy(graph)
 
     def launch() -> None:
+        check(driver.cuCtxSetCurrent(context))  # a new thread has none
         check(driver.cuGraphLaunch(ready, c_void_p(cupy.cuda.get_current_stream().ptr)))
 
     # The driver lets a graph that is still running end first.
