@@ -42,10 +42,12 @@ class Job:
         spherical: bool = False,
         draws_coreset: bool | str = True,
         lends_memory: bool = False,
+        is_accepted: bool = False,
     ) -> None:
+        """A job `is_accepted` if a larger one has allowed for it. It is then never refused."""
         self.k, self.passes, self.limit, self.spherical = k, passes, limit, spherical
         self.draws_coreset = passes > 1 and draws_coreset
-        self.lends_memory = lends_memory
+        self.lends_memory, self.is_accepted = lends_memory, is_accepted
         self.held_bytes = 0  # the most that a shard so far may keep between two runs
 
     def row_type(self, given: np.dtype) -> np.dtype:
@@ -90,6 +92,7 @@ class Job:
         is_resident &= limit is None or state + reserved <= limit
         limit = limit or max(state, windows) + reserved + _AMPLE_BYTES
         least = reserved + (state if is_resident else windows)
+        limit = max(limit, least * self.is_accepted)
         if least > limit:
             what = "memory_limit" if self.limit else "Free memory"
             raise MemoryLimitError(

@@ -18,6 +18,9 @@ _CORESET_VALUES = 2**26
 _CORESET_VALUES_PER_CENTER = 2**20
 _CORESET_VALUES_BESIDE_A_ROW = 100  # seeding's lists of pairs
 _MOST_LEAVES_PER_CENTER, _LEAF_VALUES, _TREE_WORKSPACE_BYTES = 6, 40, 8 * 2**20
+# From all of these on, a tree finds as good a start as k-means++ and the search, and sooner.
+_TREE_CENTERS, _TREE_COLUMNS, _TREE_ROWS_PER_CENTER = 128, 16, 24
+_BYTES_OF_A_FITTED_LEAF = 60  # for each coordinate; one parent may have nearly all leaves
 # Rows wider than this are represented by their sketches, which are made from parts of this size.
 _MOST_COLUMNS_UNSKETCHED, SKETCH_WIDTH, PART_VALUES = 4096, 512, 2**20
 
@@ -66,6 +69,11 @@ def is_its_own_coreset(n_rows: int, k: int, width: int) -> bool:
     return n_rows <= 2 * coreset_rows(k, width)
 
 
+def has_tree_on_coreset(rows: int, k: int, width: int) -> bool:
+    """Whether a tree seeds the default fit on a coreset of this shape."""
+    return k >= _TREE_CENTERS and width >= _TREE_COLUMNS and rows >= _TREE_ROWS_PER_CENTER * k
+
+
 def usual_limbs(item_size: int, is_weighted: bool) -> int:
     """The limbs of an exact sum, unless a column spans very many orders of magnitude."""
     return (2 if item_size <= 4 else 3) + 2 * is_weighted
@@ -87,7 +95,8 @@ def seeding_bytes(n_rows: int, k: int, width: int, item_size: int) -> int:
     rows = n_rows if is_its_own_coreset(n_rows, k, width) else coreset_rows(k, width)
     plain = rows * width * item_size + seeding_screen_bytes(rows, width)
     if coreset_width(width) == width:
-        return plain
+        leaves = has_tree_on_coreset(rows, k, width) * seeding_leaves(rows, k, width)
+        return max(plain, (rows * item_size + leaves * _BYTES_OF_A_FITTED_LEAF) * width)
     return max(plain, 24 * PART_VALUES + seeding_bytes(n_rows, k, SKETCH_WIDTH, 8))
 
 

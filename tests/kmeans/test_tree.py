@@ -1,5 +1,6 @@
 """`kmeans_tree`, and the default fit that it seeds."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -7,12 +8,14 @@ import pytest
 from scipy import sparse
 
 import gpukm
+from gpukm.algorithms.init import refinement
 from gpukm.algorithms.lloyd import lloyd, shift_scale_for
 from gpukm.algorithms.progress import ChangedInputError
-from gpukm.algorithms.tree import fit, flat, shares
+from gpukm.algorithms.tree import fit, flat, seeding, shares
 from gpukm.algorithms.tree.merging import merged
 from gpukm.backends.cuda.runtime.device import Kernel
 from gpukm.backends.numpy import NumpyBackend
+from gpukm.data import memory
 from gpukm.data.dataset import Dataset
 from gpukm.data.ragged import RaggedProblems
 from gpukm.persistence.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
@@ -172,7 +175,7 @@ class TestTheDefaultFit:
     def test_many_rows_are_sampled_for_the_tree(self, weights, monkeypatch):
         options = {"random_state": 0, "sample_weight": weights}
         of_all_rows = gpukm.kmeans(X, 50, **options)
-        monkeypatch.setattr(flat, "_ROWS_PER_LEAF", 4)
+        monkeypatch.setattr(seeding, "_ROWS_PER_LEAF", 4)
         result = gpukm.kmeans(X, 50, **options)
         assert of_all_rows.inertia != result.inertia < 1.1 * of_all_rows.inertia
         stream = streamed(NumpyBackend(), X, 0, weights)
@@ -209,3 +212,61 @@ class TestTheDefaultFit:
     def test_fewer_rows_with_weight_than_centers(self):
         with pytest.warns(Warning, match="distinct clusters"):
             assert gpukm.kmeans(X, 50, sample_weight=np.arange(len(X)) < 7).inertia == 0
+
+
+class TestATreeOnTheCoreset:
+    """The default fit of some hundreds of centers."""
+
+    @pytest.mark.parametrize("n", [1200, 9000])  # its own coreset, and a sample
+    @pytest.mark.parametrize("is_plain", [True, False])
+    def test_it_is_exact_and_the_same_everywhere(self, backend, n, is_plain, monkeypatch):
+        monkeypatch.setattr(memory, "_TREE_CENTERS", 10)
+        monkeypatch.setattr(shares, "MOST_CHILDREN", 20)
+        rows, options = oracle.blobs(n, 16, 12, dtype=np.float32), {"max_iter": 3}
+        if not is_plain:
+            options |= {"metric": "cosine", "sample_weight": np.arange(n) % 4 / 3}
+        expected = gpukm.kmeans(rows, 12, random_state=0, backend="numpy", **options)
+        for given, limit in ((rows, None), (Lazy(rows), "8MB")):
+            placement = {"backend": backend.name, "memory_limit": limit}
+            result = gpukm.kmeans(given, 12, random_state=0, **placement, **options)
+            assert as_bytes(result) == as_bytes(expected)
+        assert not is_plain or np.array_equal(result.labels, oracle.labels(rows, result.centers))
+
+    def test_it_finds_separate_clusters_without_the_search(self, monkeypatch):
+        monkeypatch.delattr("gpukm.algorithms.init.seeding.refined")
+        rows = 20 * np.random.default_rng(0).normal(size=(150, 16)).repeat(40, axis=0)
+        rows += np.random.default_rng(1).normal(size=rows.shape)
+        assert gpukm.kmeans(rows, 150, random_state=0).cluster_sizes.tolist() == [40] * 150
+
+    def test_the_search_finds_small_distant_clusters_that_the_tree_missed(self, monkeypatch):
+        rng, rows = np.random.default_rng(0), oracle.blobs(60_000, 24, 100, spread=1.0)
+        rows[:400] += 300 * rng.normal(size=(80, 24)).repeat(5, axis=0)
+
+        def misses():
+            fits = (gpukm.kmeans(rows, 128, max_iter=3, random_state=seed) for seed in range(4))
+            return sum(len(set(result.labels[:400])) < 80 for result in fits)
+
+        assert misses() == 0
+        monkeypatch.setattr(refinement, "_UNEVEN_ERROR", np.inf)
+        assert misses() > 0
+
+    @pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+    @pytest.mark.parametrize("distinct", [1, 100, 128])
+    def test_no_more_distinct_rows_than_centers(self, distinct):
+        rows = np.resize(oracle.blobs(distinct, 16, 5, dtype=np.float32), (5000, 16))
+        assert gpukm.kmeans(rows, 128, random_state=0).inertia == 0
+
+    def test_the_least_memory_limit_holds_if_one_parent_has_most_leaves(self):
+        rng = np.random.default_rng(0)
+        rows = Lazy((rng.normal(size=(20_000, 500)) * rng.lognormal(size=(20_000, 1))).astype("f4"))
+        options = {"max_iter": 1, "random_state": 0, "backend": "numba"}
+        expected = gpukm.kmeans(rows, 128, **options)
+        with pytest.raises(ValueError, match="too small") as refusal:
+            gpukm.kmeans(rows, 128, memory_limit=1, **options)
+        least = re.search(r"need (\d+MB)", str(refusal.value))[1]
+        tracemalloc.start()
+        result = gpukm.kmeans(rows, 128, memory_limit=least, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert as_bytes(result) == as_bytes(expected)
+        assert peak < memory.parse_bytes(least)

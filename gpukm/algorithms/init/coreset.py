@@ -120,5 +120,6 @@ def _coreset(
 ) -> Coreset:
     sample.spherical = data.spherical and sketch is None
     (block,) = sample.shards[0].blocks()
+    sample.memory_limit, sample.held_bytes = data.memory_limit, data.held_bytes + block.rows.nbytes
     block.screen_limit = seeding_screen_bytes(*sample.shape)
     return Coreset(sample, block, borrowed, sketch)

@@ -6,6 +6,8 @@ inertia is kept. Cycles begin broad and greedy; once those fail they turn small 
 is counted in work, never by the clock, so a seed fixes the result.
 """
 
+import math
+
 import numpy as np
 
 from gpukm.algorithms.lloyd import lloyd, shift_scale_for
@@ -33,6 +35,7 @@ _TOLERANCE = 3e-4  # a center's squared shift, over a row's mean error
 _ITERATIONS_GROWN, _LEAST_ITERATIONS, _MOST_ITERATIONS = 3, 8, 20
 _MOST_PAIRS_FOR_TRANSFERS = 10_000
 _MOST_TRANSFERS = 10
+_UNEVEN_ERROR = 5  # times that of the mean cluster
 
 
 def refined(
@@ -65,6 +68,14 @@ def refined(
             failures, breadth = failures + 1, breadth // 2
         best = min(best, trial, key=lambda solution: solution.inertia)
     return best.centers
+
+
+def is_uneven(sample: Dataset, centers: Array, rng: np.random.Generator) -> bool:
+    """Whether a cluster has far more error than most, as when distant rows lack a center."""
+    backend, (block,) = sample.backend, sample.shards[0].blocks()
+    solution = backend.seeding(block, rng).measure(centers, block.nearest(centers))
+    errors = backend.to_host(solution.cluster_errors)
+    return bool(errors.max() * len(errors) > _UNEVEN_ERROR * math.fsum(errors))
 
 
 class Search:

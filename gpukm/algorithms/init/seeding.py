@@ -7,10 +7,13 @@ import numpy as np
 
 from gpukm.algorithms.init.coreset import Coreset, build_coreset
 from gpukm.algorithms.init.kmeanspp import greedy_search, trials_for
-from gpukm.algorithms.init.refinement import refined
+from gpukm.algorithms.init.refinement import is_uneven, refined
+from gpukm.algorithms.tree.fit import rows_with_weight
+from gpukm.algorithms.tree.seeding import tree_seeding
 from gpukm.backends.base import Array
 from gpukm.backends.numerics import limbs
 from gpukm.data.dataset import Dataset
+from gpukm.data.memory import has_tree_on_coreset
 
 Seeding = Callable[[Dataset, int, np.random.Generator], np.ndarray]
 
@@ -19,7 +22,8 @@ Seeding = Callable[[Dataset, int, np.random.Generator], np.ndarray]
 class CoresetStart:
     """Greedy k-means++ or another start, and then a search for better centers with this effort.
 
-    Both work on a weighted coreset if the data is large: one pass, whatever k is.
+    Both work on a weighted coreset if the data is large: one pass, whatever k is. At the default
+    effort, a tree replaces both for many centers, unless it leaves the search something to find.
     """
 
     start: Seeding | None = None
@@ -36,7 +40,14 @@ class CoresetStart:
 
     def _on_coreset(self, data: Dataset, k: int, rng: np.random.Generator) -> tuple[Coreset, Array]:
         backend, coreset = data.backend, build_coreset(data, k, rng)
-        if self.start is None:
+        is_default = self.start is None and self.effort == 1
+        if is_default and has_tree_on_coreset(
+            rows_with_weight(coreset.data), k, coreset.data.width
+        ):
+            centers = tree_seeding(coreset.data, k, rng)
+            if not is_uneven(coreset.data, centers, rng):
+                return coreset, centers
+        elif self.start is None:
             search = greedy_search(backend, coreset.block, k, trials_for(k), rng, coreset.borrowed)
             centers = search.centers()
         else:

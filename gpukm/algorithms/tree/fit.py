@@ -98,6 +98,7 @@ class TreeFit:
     max_iter: int | None = None  # of the finest level
     sample_size: int | None = None  # the rows to use, if not all
     report: Report | None = None
+    is_a_start: bool = False  # of a flat fit, whose plan of memory has allowed for it
     weighs: bool = False  # whether `fit` sets `weights`
     weights: np.ndarray | None = None  # of the rows that go down to each finest center
 
@@ -256,7 +257,8 @@ class TreeFit:
         if not self._is_too_large(tasks[0]):
             return self._resident(tasks, self._rows_of(tasks) if rows is None else rows)
         ((parent, which, _, _, weights),), k = tasks, tasks[0].k
-        job = Job(k, 1 + self._iterations, self.room * 3 // 4, draws_coreset=False)
+        passes, limit = 1 + self._iterations, self.room * 3 // 4
+        job = Job(k, passes, limit, draws_coreset=False, is_accepted=self.is_a_start)
         data = place_beside(self.data, self._parts.source(parent, which), Weights(weights), job)
         stack.enter_context(data).layout = self.data.layout
         return OneProblem(data, k)

@@ -8,8 +8,8 @@ import numpy as np
 from gpukm.algorithms.kmeans import KMeansFit, Run
 from gpukm.algorithms.lloyd import shift_scale_for
 from gpukm.algorithms.progress import ChangedInputError, Progress, Snapshot
-from gpukm.algorithms.tree.fit import Fitted, Report, TreeFit, rows_with_weight
-from gpukm.algorithms.tree.merging import merged
+from gpukm.algorithms.tree.fit import Fitted, rows_with_weight
+from gpukm.algorithms.tree.seeding import tree_seeding
 from gpukm.backends.base import Array
 from gpukm.backends.numerics import draws
 from gpukm.data import memory
@@ -18,7 +18,6 @@ from gpukm.data.dataset import Dataset
 FEWEST_CENTERS = 4096
 _NARROW = 32  # columns
 DEFAULT_TOL = 1e-4
-_ROWS_PER_LEAF, _LEAF_ITERATIONS = 32, 2
 # A center's squared shift counts if it is this share of the variance of its mean as an estimate,
 # and this share of a row's error.
 _LEAST_SHIFT_OF_THE_VARIANCE, _LEAST_SHIFT_OF_THE_ERROR = 0.25, 1e-3
@@ -32,30 +31,6 @@ def suits_a_tree(k: int, width: int) -> bool:
     """
     is_large = k * (min(width, _NARROW) + 6) >= FEWEST_CENTERS * (_NARROW + 6)
     return is_large and memory.coreset_width(width) == width
-
-
-def tree_seeding(
-    data: Dataset,
-    k: int,
-    rng: np.random.Generator,
-    report: Report | None = None,
-    resume: Fitted | None = None,
-) -> Array:
-    """The leaves of a tree with more than k, merged down to k.
-
-    A tree cuts through clusters at the borders between parents, and merging joins them again.
-    """
-    n_rows = rows_with_weight(data)
-    count = min(memory.seeding_leaves(n_rows, k, data.width), n_rows)
-    sample_size = _ROWS_PER_LEAF * count
-    tree = TreeFit(data, [count], rng, _LEAF_ITERATIONS, sample_size, report, weighs=count > k)
-    ((leaves,), _), weights = tree.fit(resume), tree.weights
-    del tree
-    if weights is None:
-        return leaves if count == k else np.resize(leaves, (k, data.width))
-    if data.backend.computes_on_host:
-        leaves = leaves.astype(np.float64)  # here, so that the narrow copy is freed
-    return merged(data.backend, leaves, weights, k)
 
 
 def paying_shift_scale(data: Dataset, centers: Array) -> float:

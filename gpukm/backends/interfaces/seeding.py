@@ -46,6 +46,9 @@ class Solution(Protocol):
     def labels(self) -> Array: ...
 
     @property
+    def cluster_errors(self) -> Array: ...
+
+    @property
     def inertia(self) -> float: ...
 
 
