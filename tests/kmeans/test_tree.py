@@ -187,6 +187,25 @@ class TestTheDefaultFit:
         rows += np.random.default_rng(1).normal(size=rows.shape)
         assert gpukm.kmeans(rows, 100, random_state=0).cluster_sizes.tolist() == [30] * 100
 
+    @pytest.mark.parametrize("is_plain", [True, False])
+    def test_it_finds_distant_rows_that_its_sample_missed(self, backend, is_plain, monkeypatch):
+        monkeypatch.setattr(seeding, "_ROWS_PER_LEAF", 2)
+        rows, options, snapshots = X + 1000, {"random_state": 0}, []
+        rows[:10] = 1000 * np.vstack([np.eye(5), -np.eye(5)])
+        if not is_plain:
+            options |= {"metric": "cosine", "sample_weight": WEIGHTS + 1}
+        remember = lambda step: snapshots.append(step.snapshot())  # noqa: E731
+        expected = gpukm.kmeans(rows, 50, backend="numpy", callback=remember, **options)
+        assert expected.cluster_sizes[expected.labels[:10]].tolist() == [1] * 10
+        assert sum(each.finished for each in snapshots if each) > 1
+        options["backend"] = backend.name
+        result = gpukm.kmeans(Lazy(rows), 50, memory_limit="20MB", **options)
+        assert as_bytes(result) == as_bytes(expected)
+        last_of_first_run = next(i for i, each in enumerate(snapshots) if each and each.finished)
+        for snapshot in snapshots[last_of_first_run:][:2]:
+            resumed = gpukm.kmeans(rows, 50, resume=snapshot, **options)
+            assert as_bytes(resumed) == as_bytes(expected)
+
     def test_it_stops_early_only_under_the_default_tolerance(self):
         early, late = (gpukm.kmeans(X, 50, tol=tol, random_state=0) for tol in (1e-4, 0))
         assert early.n_iter < late.n_iter

@@ -5,10 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpukm.algorithms.kmeans import KMeansFit, Run
+from gpukm.algorithms.kmeans import KMeansFit, Run, measure_all
 from gpukm.algorithms.lloyd import shift_scale_for
 from gpukm.algorithms.progress import ChangedInputError, Progress, Snapshot
+from gpukm.algorithms.squares import between_squares
 from gpukm.algorithms.tree.fit import Fitted, rows_with_weight
+from gpukm.algorithms.tree.merging import merged
 from gpukm.algorithms.tree.seeding import tree_seeding
 from gpukm.backends.base import Array
 from gpukm.backends.numerics import draws
@@ -22,6 +24,8 @@ DEFAULT_TOL = 1e-4
 # and this share of a row's error.
 _LEAST_SHIFT_OF_THE_VARIANCE, _LEAST_SHIFT_OF_THE_ERROR = 0.25, 1e-3
 _ROWS_FOR_THE_ERROR = 512
+_UNEVEN_ERROR = 20  # times that of the mean cluster; real embeddings and photos stay under 10
+_FAR_ROWS_PER_CENTER, _LEAST_GAIN = 0.25, 1e-3
 
 
 def suits_a_tree(k: int, width: int) -> bool:
@@ -46,6 +50,18 @@ def paying_shift_scale(data: Dataset, centers: Array) -> float:
         _LEAST_SHIFT_OF_THE_VARIANCE * k / rows_with_weight(data), _LEAST_SHIFT_OF_THE_ERROR
     )
     return shift_scale_for(k * share * error)
+
+
+def with_far_rows(data: Dataset, run: Run) -> Array:
+    """The run's centers and its farthest rows, merged down to as many centers."""
+    centers = np.asarray(run.centers)
+    far, _ = data.largest_errors(run.centers, math.ceil(_FAR_ROWS_PER_CENTER * len(centers)))
+    rows, weights, backend = data.take(far), data.weights_of(far), data.backend
+    owners = backend.to_host(backend.block(rows).nearest(centers))
+    *_, (masses,) = between_squares(data, run.centers, run.sums)
+    masses = np.maximum(masses - np.bincount(owners, weights, len(centers)), 0)
+    points = np.concatenate([centers, rows], dtype=np.float64)
+    return merged(backend, points, np.append(masses, weights), len(centers))
 
 
 class TreeSeededFit(KMeansFit):
@@ -73,7 +89,24 @@ class TreeSeededFit(KMeansFit):
         if not (snapshot.iteration or snapshot.finished):
             return self._fresh(snapshot.start, Fitted(snapshot.centers, snapshot.sums_digest))
         self._shift_scale = snapshot.shift_scale or self._shift_scale
-        return super()._resumed(snapshot)
+        return self._evened(super()._resumed(snapshot), snapshot.start)
+
+    def _evened(self, run: Run, start: int) -> Run:
+        """A tree sees only a sample, so rare distant rows may still lack a center."""
+        data, summaries = self.data, self.data.backend.summaries()
+
+        def moved() -> np.ndarray:
+            centers = with_far_rows(data, run)
+            return np.asarray(summaries.rounded(centers, data.center_type, data.spherical))
+
+        while run.n_iter < self.max_iter:
+            if run.within_ss.max() * self.k <= _UNEVEN_ERROR * run.inertia:
+                break
+            centers = data.retry_on_oom(moved)
+            if measure_all(data, centers, 0).inertia >= (1 - _LEAST_GAIN) * run.inertia:
+                break
+            run = self._iterate(self._start_from(centers), start, run.n_iter)
+        return run
 
     def _fresh(self, start: int, resume: Fitted | None = None) -> Run:
         def report(share: float, so_far: Callable[[], Fitted | None]) -> None:
@@ -99,4 +132,5 @@ class TreeSeededFit(KMeansFit):
             return summaries.narrowed(centers, data.center_type)
 
         report(0.0, lambda: None)
-        return self._iterate(self._start_from(self.data.retry_on_oom(seeded)), start, done=0)
+        run = self._iterate(self._start_from(self.data.retry_on_oom(seeded)), start, done=0)
+        return self._evened(run, start)
