@@ -275,16 +275,18 @@ class TestATreeOnTheCoreset:
         rows = np.resize(oracle.blobs(distinct, 16, 5, dtype=np.float32), (5000, 16))
         assert gpukm.kmeans(rows, 128, random_state=0).inertia == 0
 
-    def test_the_least_memory_limit_holds_if_one_parent_has_most_leaves(self):
+    # In the first, one parent has most leaves. The second is too narrow for a tree.
+    @pytest.mark.parametrize(("n", "d", "k"), [(20_000, 500, 128), (140_000, 8, 1024)])
+    def test_the_least_memory_limit_holds(self, n, d, k):
         rng = np.random.default_rng(0)
-        rows = Lazy((rng.normal(size=(20_000, 500)) * rng.lognormal(size=(20_000, 1))).astype("f4"))
+        rows = Lazy((rng.normal(size=(n, d)) * rng.lognormal(size=(n, 1))).astype("f4"))
         options = {"max_iter": 1, "random_state": 0, "backend": "numba"}
-        expected = gpukm.kmeans(rows, 128, **options)
+        expected = gpukm.kmeans(rows, k, **options)
         with pytest.raises(ValueError, match="too small") as refusal:
-            gpukm.kmeans(rows, 128, memory_limit=1, **options)
+            gpukm.kmeans(rows, k, memory_limit=1, **options)
         least = re.search(r"need (\d+MB)", str(refusal.value))[1]
         tracemalloc.start()
-        result = gpukm.kmeans(rows, 128, memory_limit=least, **options)
+        result = gpukm.kmeans(rows, k, memory_limit=least, **options)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert as_bytes(result) == as_bytes(expected)

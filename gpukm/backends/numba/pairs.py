@@ -11,7 +11,7 @@ from gpukm.backends.numba.kernels.tiles import PANEL
 from gpukm.backends.numba.kernels.within import PairList, find_pairs, sort_pairs
 from gpukm.backends.numba.threads import PerThread, spread
 
-_PAIRS_PER_ROW = 8  # room to start with
+_PAIRS_PER_ROW = 2  # room for one call of the kernel
 
 
 class PairSearch:
@@ -24,14 +24,13 @@ class PairSearch:
         fixed = self.source, self.grid, self.rounded, placed, limits
         counts = PerThread(np.zeros, len(centers), np.int64)
 
-        def find(thread: int, start: int, stop: int) -> list[tuple[PairList, int]]:
-            pieces = []
+        def find(thread: int, start: int, stop: int) -> list[PairList]:
+            capacity = _PAIRS_PER_ROW * (stop - start) + PANEL * placed.positions
+            pieces, pairs = [], _empty_pairs(capacity)
+            output = pairs, capacity, counts[thread]
             while start < stop:
-                capacity = _PAIRS_PER_ROW * (stop - start) + PANEL * placed.positions
-                pairs = _empty_pairs(capacity)
-                output = pairs, capacity, counts[thread]
                 found, start = find_pairs(*fixed, self.scratch[thread], *output, start, stop)
-                pieces.append((pairs, found))
+                pieces.append(PairList(*(each[:found].copy() for each in pairs)))  # most is unused
             return pieces
 
         cost = 20 + self.grid.words + scoring_cost(self.source.width, placed.positions)
@@ -40,8 +39,8 @@ class PairSearch:
         ends = per_center.cumsum()
         result, cursors = _empty_pairs(ends[-1]), ends - per_center
         for pieces in ranges:
-            for pairs, found in pieces:
-                sort_pairs(pairs, found, cursors, result)
+            for pairs in pieces:
+                sort_pairs(pairs, len(pairs.rows), cursors, result)
         return Pairs(*result)
 
 
