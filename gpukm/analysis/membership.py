@@ -159,18 +159,29 @@ def cluster_medians(
     counted = counted[labels[counted].argsort(kind="stable")]
     clusters, starts = np.unique(labels[counted], return_index=True)
     for cluster, rows in zip(clusters, np.split(counted, starts[1:]), strict=False):
-        order = values[rows].argsort(axis=0)  # NaN comes last
-        ordered = np.take_along_axis(values[rows], order, 0).astype(np.float64)
-        is_present = ~np.isnan(ordered)
-        running, counts = (weights[rows][order] * is_present).cumsum(axis=0), is_present.sum(axis=0)
-        # The two middle places, which are the same for an odd number of equal weights.
-        low, high = (
-            (running < running[-1] * half).sum(axis=0) for half in (0.5 - 1e-12, 0.5 + 1e-12)
-        )
+        columns = np.ascontiguousarray(values[rows].T)
+        counts = np.count_nonzero(~np.isnan(columns), axis=1)
+        low, high = _middle_places(columns, weights[rows], counts)
+        columns.sort()  # NaN comes last
         first = np.minimum(low - reach, counts - middle_rows).clip(0)
         last = np.maximum(high + reach, middle_rows - 1).clip(max=counts - 1)
-        places = np.arange(len(rows))[:, None]
-        is_middle = (places >= first) & (places <= last)
-        means = np.where(is_middle, ordered, 0).sum(axis=0) / is_middle.sum(axis=0).clip(1)
+        places = first[:, None] + np.arange((last - first).max(initial=0) + 1)
+        is_middle = places <= last[:, None]
+        middle = np.take_along_axis(columns, places * is_middle, 1).astype(np.float64)
+        means = np.where(is_middle, middle, 0).sum(axis=1) / is_middle.sum(axis=1).clip(1)
         medians[cluster] = np.where(counts >= middle_rows, means, np.nan)
     return medians
+
+
+def _middle_places(
+    columns: np.ndarray, weights: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The two places in each sorted column between which half of the weight lies. Often equal."""
+    if weights.min() == weights.max():
+        return (counts - 1) // 2, counts // 2
+    is_present = np.arange(len(weights)) < counts[:, None]
+    running = (weights[columns.argsort()] * is_present).cumsum(axis=1)
+    low, high = (
+        (running < running[:, -1:] * half).sum(axis=1) for half in (0.5 - 1e-12, 0.5 + 1e-12)
+    )
+    return low, high
