@@ -72,9 +72,15 @@ JOBS: dict[str, Callable[[np.ndarray, np.ndarray], Any]] = {
     "assign": lambda rows, start: gpukm.assign(rows, start, backend="cuda"),
     "batch": _fit,
 }
-# Each job runs on two shapes, to show what grows.
+# Each job runs on at least two shapes, to show what grows.
 SHAPES = {
-    "default": (Shape(9000, 16, 10), Shape(18_000, 32, 20)),
+    # A tree seeds the last two.
+    "default": (
+        Shape(9000, 16, 10),
+        Shape(18_000, 32, 20),
+        Shape(3072, 16, 128),
+        Shape(6144, 32, 256),
+    ),
     "streamed": (Shape(8192, 32, 8), Shape(16_384, 64, 16)),
     "batch": (Shape(128, 16, 4), Shape(256, 32, 8)),
 }
@@ -85,6 +91,7 @@ TIMED = [
     ("assign", Shape(20_000, 256, 20_000)),
     ("batch", Shape(1000, 128, 1000)),
     ("default", Shape(3072, 128, 1024)),
+    ("default", Shape(32_768, 128, 1024)),
 ]
 
 

@@ -33,15 +33,15 @@ class KMeans(CenterEstimator):
     tol : float, default=1e-4
         A start stops when the centers' squared movement is within `tol` times the columns' mean
         variance, measured so that outliers cannot inflate it. With 0, it stops when none moves.
-        Where a tree seeds the fit, the default stops as soon as iterating gains little.
+        For thousands of centers, the default stops as soon as iterating gains little.
     algorithm : {"lloyd", "elkan", "hartigan"}, default="lloyd"
         The first two mean Lloyd's algorithm, whose result Elkan's shares. "hartigan" then moves
         single rows between clusters until no such move lowers the inertia.
     refine : "auto" or bool, default="auto"
         Search past the first local optimum, by moving centers from where they help least to where
         the error is highest. "auto" does so unless `init` is an array; True searches far
-        harder; False runs Lloyd's algorithm alone. From 4,096 centers, or more for under 32
-        columns, "auto" replaces k-means++ and the search with a tree of smaller fits.
+        harder; False runs Lloyd's algorithm alone. From 128 centers, or more for narrow or few
+        rows, "auto" replaces k-means++ and the search with a tree of smaller fits.
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", rows and centers are scaled to unit length, in float64 whatever their type.
         Labels, distances and sums of squares are then those of the unit vectors: a squared
