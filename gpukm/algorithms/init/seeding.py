@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -40,10 +41,7 @@ class CoresetStart:
 
     def _on_coreset(self, data: Dataset, k: int, rng: np.random.Generator) -> tuple[Coreset, Array]:
         backend, coreset = data.backend, build_coreset(data, k, rng)
-        is_default = self.start is None and self.effort == 1
-        if is_default and has_tree_on_coreset(
-            rows_with_weight(coreset.data), k, coreset.data.width
-        ):
+        if self.start is None and self.effort == 1 and _suits_a_tree(coreset.data, k):
             centers = tree_seeding(coreset.data, k, rng)
             if not is_uneven(coreset.data, centers, rng):
                 return coreset, centers
@@ -55,6 +53,12 @@ class CoresetStart:
         if self.effort:
             centers = refined(coreset.data, centers, data.n_rows, self.effort, rng)
         return coreset, centers
+
+
+def _suits_a_tree(data: Dataset, k: int) -> bool:
+    suits = partial(has_tree_on_coreset, k=k, width=data.width)
+    # The shape is tested first, because counting the weights downloads them from a GPU.
+    return suits(data.n_rows) and suits(rows_with_weight(data))
 
 
 kmeans_plus_plus = CoresetStart()
