@@ -91,7 +91,6 @@ TIMED = [
     ("assign", Shape(20_000, 256, 20_000)),
     ("batch", Shape(1000, 128, 1000)),
     ("default", Shape(3072, 128, 1024)),
-    ("default", Shape(32_768, 128, 1024)),
 ]
 
 
