@@ -17,7 +17,7 @@ def _planted(n: int, d: int, draw: Draw) -> Inputs:
     copies, originals = rng.permutation(len(rows))[: len(rows) // 10 * 2].reshape(2, -1)
     noise = rng.normal(size=(len(copies), rows.shape[1])) / math.sqrt(rows.shape[1])
     rows[copies] = rows[originals] + noise * rng.uniform(0, 0.3, (len(copies), 1))
-    return Inputs(about=inputs.about.partition(",")[0], rows=rows)
+    return Inputs(about=inputs.about.partition(", ")[0], rows=rows)
 
 
 def _text(n: int, draw: Draw) -> Inputs:
